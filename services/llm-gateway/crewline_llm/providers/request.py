@@ -1,0 +1,118 @@
+"""The gateway's chat request: OpenAI's shape as a dict, so that unknown fields pass through."""
+
+from typing import Any
+
+from crewline_llm.providers.errors import BadRequestError
+from crewline_llm.providers.types import Json
+
+MAX_MESSAGES = 20_000
+MAX_TOOLS = 512
+MAX_OUTPUT_TOKENS = 10_000_000
+LIMIT_FIELDS = ("max_completion_tokens", "max_tokens")
+ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+
+# Fields that let a call cost more than its tokens at the catalogue's prices, which is all
+# that a hold covers: the values that are harmless, and what the others would do.
+_BEYOND_THE_HOLD: dict[str, tuple[tuple[object, ...], str]] = {
+    "n": ((1,), "multiplies the output"),
+    "n_cmpl": ((1,), "multiplies the output"),
+    "best_of": ((1,), "multiplies the output"),
+    "n_predict": ((), "overrides the output limit"),
+    "max_new_tokens": ((), "overrides the output limit"),
+    "max_output_tokens": ((), "overrides the output limit"),
+    "models": (([],), "may switch to another model"),
+    "fallbacks": (([],), "may switch to another model"),
+    "preset": ((), "may switch to another model"),
+    "service_tier": (("auto", "default", "flex"), "is billed at other prices"),
+    "speed": (("standard",), "is billed at other prices"),
+    "audio": ((), "is billed at other prices"),
+    "modalities": ((["text"],), "is billed at other prices"),
+    "prediction": ((), "is billed on top of the output"),
+    "web_search_options": ((), "is billed by the search"),
+    "plugins": (([],), "is billed on top of the tokens"),
+}
+
+
+def check_request(request: Json) -> None:
+    """Refuse a request that is malformed, or that could cost more than its hold."""
+    messages = request.get("messages")
+    _need(isinstance(messages, list) and messages, "messages", "a list of at least one message")
+    _need(len(request["messages"]) <= MAX_MESSAGES, "messages", f"at most {MAX_MESSAGES:,} long")
+    for index, message in enumerate(request["messages"]):
+        if fault := _message_fault(message):
+            _need(False, f"messages[{index}]{fault[0]}", fault[1])
+
+    tools = request.get("tools") or []
+    _need(isinstance(tools, list) and len(tools) <= MAX_TOOLS, "tools", "a list of at most 512")
+    for index, tool in enumerate(tools):
+        # A provider's hosted tools are billed by use, so only the caller's own are let through.
+        if not (_names_function(tool) and tool.get("type") == "function"):
+            _need(False, f"tools[{index}]", 'of type "function", with a function that has a name')
+
+    for field in LIMIT_FIELDS:
+        if (limit := request.get(field)) is not None:
+            fits = type(limit) is int and 0 < limit <= MAX_OUTPUT_TOKENS
+            _need(fits, field, f"a whole number from 1 to {MAX_OUTPUT_TOKENS:,}")
+    _need(isinstance(request.get("stream"), bool | None), "stream", "true or false")
+    _need(isinstance(request.get("stream_options"), dict | None), "stream_options", "an object")
+
+    for field in _BEYOND_THE_HOLD.keys() & request.keys():
+        harmless, effect = _BEYOND_THE_HOLD[field]
+        if request[field] is not None and request[field] not in harmless:
+            raise BadRequestError(
+                f"`{field}` {effect}, so no budget could hold this call's cost. Leave it out.",
+                field,
+            )
+
+
+def output_limit(request: Json) -> int | None:
+    """The caller's own limit, under either of its names."""
+    return request.get("max_completion_tokens") or request.get("max_tokens")
+
+
+def _need(holds: object, field: str, what: str) -> None:
+    if not holds:
+        raise BadRequestError(f"`{field}` must be {what}.", field)
+
+
+def _message_fault(message: Any) -> tuple[str, str] | None:
+    if not isinstance(message, dict):
+        return "", "an object"
+    if message.get("role") not in ROLES:
+        return ".role", f"one of {', '.join(ROLES)}"
+    content = message.get("content")
+    if not isinstance(content, str | None) and not (
+        isinstance(content, list) and all(map(_is_part, content))
+    ):
+        return ".content", "text, or a list of parts such as text and image_url"
+    if message["role"] == "tool" and not isinstance(message.get("tool_call_id"), str):
+        return ".tool_call_id", "the id of the call that it answers"
+    calls = message.get("tool_calls")
+    if calls and not (isinstance(calls, list) and all(map(_is_call, calls))):
+        return ".tool_calls", "a list of calls, each with an id, a name and arguments as text"
+    details = message.get("reasoning_details")
+    if details and not (isinstance(details, list) and all(isinstance(d, dict) for d in details)):
+        return ".reasoning_details", "the list that came with the reply"
+    return None
+
+
+def _is_part(part: Any) -> bool:
+    match part:
+        case {"type": "text", "text": str()} | {"type": "image_url", "image_url": {"url": str()}}:
+            return True
+        case {"type": str(kind)}:
+            return kind not in ("text", "image_url")
+    return False
+
+
+def _names_function(value: Any) -> bool:
+    function = value.get("function") if isinstance(value, dict) else None
+    return isinstance(function, dict) and isinstance(function.get("name"), str)
+
+
+def _is_call(call: Any) -> bool:
+    return (
+        _names_function(call)
+        and isinstance(call.get("id"), str)
+        and isinstance(call["function"].get("arguments"), str)
+    )

@@ -1,0 +1,96 @@
+"""What the gateway hands a provider, and what it gets back."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """Where one call goes."""
+
+    provider: str
+    model: str = ""
+    key: str | None = None
+    base_url: str | None = None
+    routing: str | None = None
+    """`price`, `throughput` or `latency`; sent only to a provider that routes."""
+    context_window: int | None = None
+
+    def __repr__(self) -> str:
+        return f"Target({self.provider}/{self.model})"
+
+
+@dataclass(slots=True)
+class Usage:
+    """What the provider reported. None means that it said nothing, which isn't zero."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_input_tokens: int | None = None
+    """Part of `input_tokens`."""
+    cache_write_tokens: int | None = None
+    """Part of `input_tokens`."""
+    reasoning_tokens: int | None = None
+    """Part of `output_tokens`."""
+    stated_cost_usd: Decimal | None = None
+    """Set only when it can be trusted: OpenRouter's, finite, not negative and not BYOK."""
+    upstream_provider: str | None = None
+    resolved_model: str | None = None
+    generation_id: str | None = None
+
+
+@dataclass(slots=True)
+class Batch:
+    """All the chunks that one read from the network brought."""
+
+    chunks: list[bytes]
+    """Each is the JSON of one `chat.completion.chunk`."""
+    text: str
+    """The reply's new text, joined."""
+
+
+@dataclass(frozen=True, slots=True)
+class Embeddings:
+    vectors: list[list[float]]
+    model: str
+    """As the provider named it."""
+    usage: Usage
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.vectors[0])
+
+
+@dataclass(frozen=True, slots=True)
+class ListedModel:
+    """A model as its provider describes it. Prices are micro-USD per million tokens.
+
+    None is silence: an unknown price, or a capability that keeps its stored value.
+    """
+
+    name: str
+    display_name: str | None = None
+    context_window: int | None = None
+    max_output_tokens: int | None = None
+    input_price: int | None = None
+    output_price: int | None = None
+    cache_read_price: int | None = None
+    cache_write_price: int | None = None
+    supports_tool_calling: bool | None = None
+    supports_vision: bool | None = None
+    supports_reasoning: bool | None = None
+    generates_image: bool | None = None
+    supports_embeddings: bool | None = None
+
+
+def count(value: object) -> int | None:
+    """A token count, if that is what it is. The bound keeps its cost inside a 64-bit column."""
+    return value if type(value) is int and 0 <= value < 2**31 else None
+
+
+def label(value: object) -> str | None:
+    """A name or an id fit to store: text, not empty, and of a sane length."""
+    return value.replace("\0", "").strip()[:200] or None if isinstance(value, str) else None
