@@ -17,7 +17,8 @@ def generate() -> None:
     # protoc looks for its typing plugins on the PATH.
     os.environ["PATH"] += os.pathsep + str(Path(sys.executable).parent)
     with tempfile.TemporaryDirectory() as scratch:
-        outputs = [f"--{kind}_out={scratch}" for kind in ("python", "grpc_python", "mypy", "mypy_grpc")]
+        outputs = [f"--{kind}_out={scratch}" for kind in ("python", "grpc_python")]
+        outputs += [f"--{kind}_out=quiet:{scratch}" for kind in ("mypy", "mypy_grpc")]
         includes = [f"-I{ROOT / 'proto'}", f"-I{files('grpc_tools') / '_proto'}"]
         sources = sorted(str(path) for path in (ROOT / "proto").rglob("*.proto"))
         if protoc.main(["protoc", *includes, *outputs, *sources]):
