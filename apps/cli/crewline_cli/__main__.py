@@ -1,0 +1,3 @@
+from crewline_cli.main import main
+
+main()

@@ -1,0 +1,49 @@
+"""Protobuf messages as the JSON that `--json` prints."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
+
+
+def plain(value: Any) -> Any:
+    """Unlike protobuf's own JSON: every field by its name, and 64-bit numbers as numbers.
+
+    An enum is its short name in lower case, and whatever isn't set is null.
+    """
+    if isinstance(value, Message):
+        if value.DESCRIPTOR.full_name.startswith("google.protobuf."):
+            return MessageToDict(value, preserving_proto_field_name=True)
+        return {field.name: _field(value, field) for field in value.DESCRIPTOR.fields}
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, Mapping):
+        return {key: plain(each) for key, each in value.items()}
+    if isinstance(value, Iterable):
+        return [plain(each) for each in value]
+    return str(value)
+
+
+def enum_word(enum: Any, number: int) -> str:
+    """`enum_word(Role, ROLE_OWNER)` is `owner`. The unspecified value is the empty word."""
+    values = getattr(enum, "DESCRIPTOR", enum).values_by_number
+    if not number:
+        return ""
+    if number not in values:  # It comes from a newer service.
+        return str(number)
+    return str(values[number].name.removeprefix(values[0].name.removesuffix("UNSPECIFIED")).lower())
+
+
+def _field(message: Message, field: FieldDescriptor) -> Any:
+    value = getattr(message, field.name)
+    if field.has_presence and not message.HasField(field.name):
+        return None
+    if field.enum_type and field.is_repeated:
+        return [enum_word(field.enum_type, number) for number in value]
+    if field.enum_type:
+        return enum_word(field.enum_type, value) or None
+    return plain(value)

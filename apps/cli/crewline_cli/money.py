@@ -1,0 +1,47 @@
+"""US dollars as people type and read them. Everywhere else, money is a whole number of micros."""
+
+import re
+import unicodedata
+from decimal import Decimal
+
+from crewline_cli.errors import UsageError
+
+MICROS = 1_000_000
+MOST_DOLLARS = 1_000_000_000
+
+_AMOUNT = re.compile(r"(?:US\$|USD|\$)?\s*([0-9.,]*[0-9][.,]?)\s*(?:US\$|USD|\$)?", re.IGNORECASE)
+_POINT = re.compile(r"\d*\.?\d*|[1-9]\d{0,2}(?:,\d{3})+\.\d*|[1-9]\d{0,2}(?:,\d{3}){2,}")
+_COMMA = re.compile(r"\d+,\d{1,2}|0,\d+")
+_EITHER = re.compile(r"[1-9]\d{0,2},\d{3}")
+
+
+def parse_usd(typed: str) -> int:
+    """The micros in `5`, `0.50`, `$5`, `2,50` or `1,000.00`."""
+    text = unicodedata.normalize("NFKC", typed).strip()
+    if not text:
+        raise UsageError("The amount is empty. A shell swallows `$5`: type 5, or '$5' in quotes.")
+    number = found[1] if (found := _AMOUNT.fullmatch(text)) else ""
+    if _EITHER.fullmatch(number):
+        raise UsageError(
+            f"{text} could be {number.replace(',', '')} or {number.replace(',', '.')} dollars. "
+            "Type the one that you mean."
+        )
+    if _COMMA.fullmatch(number):
+        dollars = Decimal(number.replace(",", "."))
+    elif number and _POINT.fullmatch(number):
+        dollars = Decimal(number.replace(",", ""))
+    else:
+        raise UsageError(f"{text[:40]!r} isn't an amount of US dollars, such as 5 or 0.50.")
+    if dollars > MOST_DOLLARS:
+        raise UsageError(f"An amount can be ${MOST_DOLLARS:,} at most.")
+    if dollars * MICROS % 1:
+        raise UsageError(f"{text[:40]} is finer than a millionth of a dollar, the smallest unit.")
+    return int(dollars * MICROS)
+
+
+def usd(micros: int) -> str:
+    """`$12.50`, with more digits where cents would hide the amount: `$0.0042`."""
+    dollars = Decimal(abs(micros)) / MICROS
+    places = 2 if dollars >= 1 else 4 if dollars >= Decimal("0.001") else 6
+    whole, fraction = f"{dollars:,.{places}f}".split(".")
+    return f"{'-' if micros < 0 else ''}${whole}.{fraction.rstrip('0'):0<2}"

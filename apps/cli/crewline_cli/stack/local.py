@@ -1,0 +1,119 @@
+"""The processes of one home, each with the environment that it needs."""
+
+import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from crewline_cli.stack import health
+from crewline_cli.stack.home import Home
+from crewline_cli.stack.nats import Nats
+from crewline_cli.stack.ports import Ports
+from crewline_cli.stack.postgres import Postgres
+from crewline_cli.stack.process import Process
+from crewline_cli.stack.programs import BUBBLEWRAP
+from crewline_cli.stack.services import EVERYTHING, SERVICES, address_variable, inherited
+
+
+class LocalStack:
+    def __init__(
+        self, home: Home, settings: Mapping[str, str] = os.environ, locks: Sequence[int] = ()
+    ) -> None:
+        """`settings` may name servers of the user's own, which then replace the private ones."""
+        home.create()
+        self.home = home
+        self.ports = Ports(home)
+        self.processes: dict[str, Process] = {}
+        self._settings = settings
+        self._locks = locks
+        self.postgres: Postgres | None = None
+        self.nats_url = settings.get("CREWLINE_NATS_URL", "")
+        if not self.nats_url:
+            nats = Nats(home, self.ports.address("nats"), locks)
+            self.nats_url, self.processes["nats"] = nats.url, nats.process
+        if not settings.get("CREWLINE_DATABASE_URL"):
+            self.postgres = Postgres(home, locks)
+            self.processes["postgres"] = self.postgres.process
+        self._servers = list(self.processes.values())
+
+    def start_servers(self) -> None:
+        if self.postgres:
+            self.postgres.create()
+        start_together(self._servers)
+
+    def add(self, name: str, instance: str = "") -> Process:
+        """Prepares a service's process. An `instance` is a further replica, with its own ports."""
+        instance = instance or name
+        if name == "console":
+            healthy = partial(health.answers_http, self.ports.address(f"{instance}/http"))
+        else:
+            healthy = partial(health.serving, self.ports.address(instance))
+        self.processes[instance] = Process(
+            instance,
+            [sys.executable, "-P", "-m", EVERYTHING[name].package],
+            self.environment(name, instance),
+            self.home.log(instance),
+            healthy,
+            locks=self._locks,
+        )
+        return self.processes[instance]
+
+    def database_url(self, name: str) -> str:
+        if self.postgres:
+            return self.postgres.url(SERVICES[name].package)
+        return self._settings["CREWLINE_DATABASE_URL"]
+
+    def service_token(self, name: str) -> str:
+        return self.home.secret(f"service_token/{name}")
+
+    def environment(self, name: str, instance: str) -> dict[str, str]:
+        data = self.home.data(instance)
+        data.mkdir(mode=0o700, exist_ok=True)
+        own = {secret.upper(): self.home.secret(secret) for secret in EVERYTHING[name].secrets}
+        own |= {
+            "ENVIRONMENT": "local",
+            "DATA_DIR": str(data),
+            "METRICS_LISTEN": self.ports.address(f"{instance}/metrics"),
+        }
+        if name in SERVICES:
+            own["LISTEN"] = self.ports.address(instance)
+            own["DATABASE_URL"] = self.database_url(name)
+            own["NATS_URL"] = self.nats_url
+            own["SERVICE_TOKEN"] = self.service_token(name)
+        if name in ("llm-gateway", "console"):
+            own["HTTP_LISTEN"] = self.ports.address(f"{instance}/http")
+        if name == "gates":
+            own["SERVICE_TOKENS"] = json.dumps(
+                {each: self.service_token(each) for each in SERVICES}
+            )
+        if name == "execution" and wants_bubblewrap(self._settings):
+            own["SANDBOX"] = "bubblewrap"
+            own["BWRAP"] = self._settings.get("CREWLINE_BWRAP") or str(
+                BUBBLEWRAP.require(self.home.tools)
+            )
+        return (
+            inherited(self._settings)
+            | {"GRPC_ENABLE_FORK_SUPPORT": "0", "PYTHONUNBUFFERED": "1"}
+            | {address_variable(each): self.ports.address(each) for each in SERVICES}
+            | {f"CREWLINE_{key}": value for key, value in own.items()}
+        )
+
+    def stop(self) -> None:
+        """Callers drain first, while what they call still answers."""
+        for process in reversed(self.processes.values()):
+            process.stop()
+        if self.postgres:
+            self.postgres.remove_sockets()
+        self.ports.release()
+
+
+def wants_bubblewrap(settings: Mapping[str, str]) -> bool:
+    return settings.get("CREWLINE_SANDBOX") != "none" and sys.platform == "linux"
+
+
+def start_together(processes: Sequence[Process]) -> None:
+    for process in processes:
+        process.spawn()
+    for process in processes:
+        process.wait_until_healthy()

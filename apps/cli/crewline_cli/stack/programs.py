@@ -1,0 +1,110 @@
+"""Finds the programs that the stack runs, and fetches the missing ones without root."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from crewline_cli.stack import StackError
+from crewline_cli.stack.home import locked
+
+# Debian keeps servers off an ordinary user's PATH.
+_SYSTEM_FOLDERS = ("/usr/sbin", "/usr/local/sbin")
+
+
+@dataclass(frozen=True)
+class Program:
+    executable: str
+    install: str
+    """The command that installs it, for when it can't be fetched."""
+    conda: tuple[str, ...] = ()
+    debian: tuple[str, ...] = ()
+    """Unpacked without their dependencies, so they must need no library that the system lacks."""
+
+    def find(self, tools: Path) -> Path | None:
+        fetched = [tools / self.executable / part for part in ("bin", "usr/bin", "usr/sbin")]
+        folders = [*os.get_exec_path(), *_SYSTEM_FOLDERS]
+        if (tools / self.executable / ".complete").exists():
+            folders += map(str, fetched)
+        found = shutil.which(self.executable, path=os.pathsep.join(folders))
+        return Path(found).absolute() if found else None
+
+    def require(self, tools: Path) -> Path:
+        """The installed program, or else a copy fetched into `tools`."""
+        if not self.find(tools):
+            self.fetch(tools / self.executable)
+        if found := self.find(tools):
+            return found
+        raise StackError(f"{self.executable} can't be run from {tools}. Run `{self.install}`.")
+
+    def fetch(self, prefix: Path) -> None:
+        prefix.parent.mkdir(parents=True, exist_ok=True)
+        with locked(prefix.with_name(f".{prefix.name}.lock")):
+            if (prefix / ".complete").exists():
+                return
+            print(f"Fetching {self.executable} into {prefix}, once.", file=sys.stderr)
+            reason = "there is no build of it for this system"
+            for packages, source in ((self.conda, _from_conda_forge), (self.debian, _from_debian)):
+                if not packages:
+                    continue
+                shutil.rmtree(prefix, ignore_errors=True)
+                try:
+                    with tempfile.TemporaryDirectory(dir=prefix.parent) as scratch:
+                        source(packages, prefix, Path(scratch))
+                except Exception as error:  # rattler's errors share no narrower base
+                    reason = str(error).strip().partition("\n")[0].rstrip(".")
+                else:
+                    (prefix / ".complete").touch()
+                    return
+        raise StackError(
+            f"{self.executable} isn't installed and couldn't be fetched ({reason}). "
+            f"Install it with `{self.install}`."
+        )
+
+
+def _from_conda_forge(packages: tuple[str, ...], prefix: Path, scratch: Path) -> None:
+    import rattler
+
+    async def install() -> None:
+        records = await rattler.solve(
+            ["conda-forge"],
+            packages,
+            gateway=rattler.Gateway(cache_dir=scratch / "index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(records, prefix, cache_dir=scratch / "packages", show_progress=False)
+
+    asyncio.run(install())
+
+
+def _from_debian(packages: tuple[str, ...], prefix: Path, scratch: Path) -> None:
+    def run(*command: str | Path) -> None:
+        done = subprocess.run(command, cwd=scratch, capture_output=True, text=True)
+        if done.returncode:
+            raise StackError(done.stderr.strip().rpartition("\n")[2])
+
+    if not shutil.which("apt-get"):
+        raise StackError("this system has no apt-get")
+    # Package lists of our own: the system's may be stale or absent, and only root can update them.
+    (scratch / "lists" / "partial").mkdir(parents=True)
+    apt = ["apt-get", "-q", f"-oDir::State::Lists={scratch}/lists", f"-oDir::Cache={scratch}"]
+    run(*apt, "update")
+    run(*apt, "download", *packages)
+    for archive in scratch.glob("*.deb"):
+        run("dpkg", "--extract", archive, prefix)
+
+
+def install_command(debian: str, homebrew: str) -> str:
+    return f"brew install {homebrew}" if sys.platform == "darwin" else f"sudo apt install {debian}"
+
+
+NATS = Program(
+    "nats-server", install_command("nats-server", "nats-server"), debian=("nats-server",)
+)
+BUBBLEWRAP = Program(
+    "bwrap", "sudo apt install bubblewrap", conda=("bubblewrap",), debian=("bubblewrap",)
+)

@@ -1,0 +1,21 @@
+"""Cuts the tests off from the developer's keys, servers and data, and loads the harness."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+_PRIVATE = re.compile(r"^(CREWLINE_|OTEL_|OLLAMA_|PG)|(_KEY|_TOKEN|_SECRET|_BASE_URL|_API_BASE)$")
+
+for name in list(filter(_PRIVATE.search, os.environ)):
+    del os.environ[name]
+os.environ["CREWLINE_TOOLS_DIR"] = str(Path(__file__).parent / ".tools")
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+
+pytest_plugins = ["harness.fixtures"]
+
+
+@pytest.fixture(autouse=True)
+def _scratch_home(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("CREWLINE_HOME", str(tmp_path_factory.mktemp("home")))

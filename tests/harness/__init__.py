@@ -1,0 +1,6 @@
+"""What tests share: a real cluster, people and projects in it, and the command line."""
+
+from harness.cluster import Cluster
+from harness.waiting import eventually
+
+__all__ = ["Cluster", "eventually"]

@@ -1,0 +1,118 @@
+"""Real PostgreSQL and NATS, and services that start as real processes when a test asks."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import psycopg
+from psycopg.rows import dict_row
+
+from crewline_cli.stack.home import Home
+from crewline_cli.stack.local import LocalStack, start_together
+from crewline_cli.stack.services import SERVICES, with_callees
+
+
+class Cluster:
+    """Wherever a method takes a name, it is a service's, a replica's, `postgres` or `nats`."""
+
+    def __init__(self, env=None):
+        """`env` is given to every service."""
+        self.home = Home(Path(tempfile.mkdtemp(prefix="crewline-test-")))
+        self.stack = LocalStack(self.home, dict(os.environ))
+        self.nats_url = self.stack.nats_url
+        self.owner_token = self.home.secret("owner_token")
+        self._env = env or {}
+        self._log_marks = {}
+        self.stack.start_servers()
+
+    def close(self):
+        for name in set(self.stack.processes) - {"postgres", "nats"}:
+            self.kill(name)
+        self.stack.stop()
+        shutil.rmtree(self.home.root, ignore_errors=True)
+
+    def process(self, name):
+        if name not in self.stack.processes:
+            self.stack.add(name).environment |= self._env
+        return self.stack.processes[name]
+
+    def start(self, *names, env=None, callees=True):
+        """Starts these services (all five by default) and those they call, unless they run.
+
+        `env` is added to the named ones for good, and restarts them if it changes anything.
+        """
+        names = names or tuple(SERVICES)
+        for name in names:
+            process = self.process(name)
+            if (changed := process.environment | (env or {})) != process.environment:
+                process.stop()
+                process.environment = changed
+        services = [name for name in names if callees and name in (*SERVICES, "console")]
+        processes = map(self.process, dict.fromkeys([*with_callees(services), *names]))
+        start_together([process for process in processes if not process.running])
+        return self
+
+    def stop(self, name):
+        """Sends SIGTERM, waits, and returns the exit code."""
+        return self.process(name).stop()
+
+    def kill(self, name):
+        """Sends SIGKILL."""
+        self.process(name).kill()
+
+    def restart(self, name, env=None):
+        self.stop(name)
+        self.start(name, env=env, callees=False)
+
+    def replica(self, service, env=None):
+        """Starts one more process of a service, with its own ports and folder. Returns its name."""
+        count = sum(name.startswith(service) for name in self.stack.processes)
+        name = f"{service}-{max(count, 1) + 1}"
+        self.stack.add(service, name).environment |= self._env | (env or {})
+        self.start(name)
+        return name
+
+    def wipe(self, name):
+        """Kills a process and empties its data folder."""
+        self.kill(name)
+        shutil.rmtree(self.data_dir(name))
+        self.data_dir(name).mkdir()
+
+    def address(self, name):
+        return self.stack.ports.address(name)
+
+    def http_url(self, name):
+        return f"http://{self.address(f'{name}/http')}"
+
+    def metrics_url(self, name):
+        return f"http://{self.address(f'{name}/metrics')}/metrics"
+
+    def data_dir(self, name):
+        return self.home.data(name)
+
+    def token(self, service):
+        return self.stack.service_token(service)
+
+    def database_url(self, service=None):
+        """A service's own URL, or the superuser's."""
+        return self.stack.database_url(service) if service else self.stack.postgres.url()
+
+    def sql(self, service, statement, parameters=None):
+        """Runs one statement in a service's schema, as its role. Rows come as dicts."""
+        with psycopg.connect(self.database_url(service), row_factory=dict_row) as connection:
+            cursor = connection.execute(statement, parameters)
+            return cursor.fetchall() if cursor.description else []
+
+    def log(self, name):
+        return self.home.log(name).read_text(errors="replace")
+
+    def new_log_lines(self):
+        """What each process has written since the last call."""
+        written = {}
+        for path in self.home.root.glob("logs/*.log"):
+            with path.open("rb") as log:
+                log.seek(self._log_marks.get(path, 0))
+                written[path.stem] = log.read().decode(errors="replace").splitlines()
+                self._log_marks[path] = log.tell()
+        return written
