@@ -13,7 +13,7 @@ for name in list(filter(_PRIVATE.search, os.environ)):
 os.environ["CREWLINE_TOOLS_DIR"] = str(Path(__file__).parent / ".tools")
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
-pytest_plugins = ["harness.fixtures"]
+pytest_plugins = ["harness.fixtures", "harness.model"]
 
 
 @pytest.fixture(autouse=True)
