@@ -4,7 +4,7 @@ import time
 
 
 def eventually(check, timeout=60):
-    """Calls `check` until it gives something true without failing an assertion, and returns that."""
+    """Calls `check` until it gives something true, with no failed assertion, and returns that."""
     deadline = time.monotonic() + timeout
     pause = 0.02
     while True:
