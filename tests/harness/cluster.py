@@ -8,9 +8,14 @@ from pathlib import Path
 import psycopg
 from psycopg.rows import dict_row
 
+from crewline.common.v1.identity_pb2 import ACTOR_KIND_AGENT, Actor, Scope
+from crewline.gates.v1.identity_pb2 import MintGrantRequest
+from crewline.gates.v1.identity_pb2_grpc import IdentityServiceStub
+from crewline_cli.install import Install
 from crewline_cli.stack.home import Home
 from crewline_cli.stack.local import LocalStack, start_together
-from crewline_cli.stack.services import SERVICES, with_callees
+from crewline_cli.stack.services import EVERYTHING, SERVICES, service_of, with_callees
+from harness.people import Identity
 
 
 class Cluster:
@@ -24,6 +29,7 @@ class Cluster:
         self.owner_token = self.home.secret("owner_token")
         self._env = env or {}
         self._log_marks = {}
+        self._halted = set()
         self.stack.start_servers()
 
     def close(self):
@@ -50,15 +56,51 @@ class Cluster:
                 process.environment = changed
         services = [name for name in names if callees and name in (*SERVICES, "console")]
         processes = map(self.process, dict.fromkeys([*with_callees(services), *names]))
-        start_together([process for process in processes if not process.running])
+        stopped = [process for process in processes if not process.running]
+        start_together(stopped)
+        self._halted -= {process.name for process in stopped}
         return self
+
+    def need(self, name):
+        """Starts a service the first time. One that the test has stopped stays stopped."""
+        if name not in self._halted and not self.process(name).running:
+            self.start(name)
+
+    def heal(self):
+        """Brings back what the last test left stopped, but for replicas."""
+        for name in ("postgres", "nats", *EVERYTHING):
+            if name in self._halted:
+                self.start(name, callees=False)
+
+    def client(self, stub, token=None, at=None):
+        """A blocking client, as the first owner by default. `at` names a replica or a service."""
+        at = at or service_of(stub)
+        self.need(at)
+        return Install(
+            dict.fromkeys(SERVICES, self.address(at)), self.owner_token if token is None else token
+        ).stub(stub)
+
+    def service(self, name):
+        return Identity(self, self.token(name), name, name)
+
+    def agent(self, project, name, fence=0, **scope):
+        """An agent as execution presents it: with a grant for this scope."""
+        request = MintGrantRequest(
+            actor=Actor(kind=ACTOR_KIND_AGENT, id=name),
+            scope=Scope(project_id=project.id, agent=name, **scope),
+            fence=fence,
+        )
+        grant = self.service("execution").client(IdentityServiceStub).MintGrant(request)
+        return Identity(self, grant.token, name, name)
 
     def stop(self, name):
         """Sends SIGTERM, waits, and returns the exit code."""
+        self._halted.add(name)
         return self.process(name).stop()
 
     def kill(self, name):
         """Sends SIGKILL."""
+        self._halted.add(name)
         self.process(name).kill()
 
     def restart(self, name, env=None):

@@ -2,7 +2,13 @@
 
 import pytest
 
+from crewline.gates.v1.projects_pb2 import CreateProjectRequest, ProjectSettings
+from crewline.gates.v1.projects_pb2_grpc import ProjectServiceStub
+from crewline.gates.v1.workspaces_pb2 import CreateWorkspaceRequest
+from crewline.gates.v1.workspaces_pb2_grpc import WorkspaceServiceStub
+from harness.cli import Crewline
 from harness.cluster import Cluster
+from harness.people import new_user, set_role, unique
 
 LOG_LINES_SHOWN = 40
 _clusters = []
@@ -31,6 +37,63 @@ new_session_cluster = pytest.fixture(_cluster_factory, name="new_session_cluster
 def cluster(new_session_cluster):
     """Shared by every test. One that does lasting harm takes `new_cluster()` instead."""
     return new_session_cluster()
+
+
+@pytest.fixture(autouse=True)
+def _healed_clusters():
+    for each in _clusters:
+        each.heal()
+
+
+@pytest.fixture
+def owner(cluster):
+    """A new user, so that no key, budget or project of another test is theirs."""
+    return new_user(cluster)
+
+
+@pytest.fixture
+def workspace(owner):
+    request = CreateWorkspaceRequest(name=unique("workspace"), request_id=unique("request"))
+    return owner.client(WorkspaceServiceStub).CreateWorkspace(request).workspace
+
+
+@pytest.fixture
+def new_project(owner, workspace):
+    def create(name=None, **settings):
+        request = CreateProjectRequest(
+            workspace_id=workspace.id,
+            name=name or unique("project"),
+            settings=ProjectSettings(**settings),
+            request_id=unique("request"),
+        )
+        return owner.client(ProjectServiceStub).CreateProject(request).project
+
+    return create
+
+
+@pytest.fixture
+def project(new_project):
+    return new_project()
+
+
+@pytest.fixture
+def user(cluster, owner, workspace):
+    """`user("viewer")` is a new member of the workspace, and `user()` a stranger to it."""
+
+    def create(role=None):
+        person = new_user(cluster)
+        if role:
+            set_role(owner, workspace, person, role)
+        return person
+
+    return create
+
+
+@pytest.fixture
+def crewline(cluster, owner, workspace, tmp_path):
+    command = Crewline(cluster, owner, tmp_path)
+    yield command
+    command.close()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,12 +1,12 @@
-"""US dollars as people type and read them. Everywhere else, money is a whole number of micros."""
+"""US dollars as people type them."""
 
 import re
 import unicodedata
 from decimal import Decimal
 
 from crewline_cli.errors import UsageError
+from crewline_common.money import MICROS_PER_USD
 
-MICROS = 1_000_000
 MOST_DOLLARS = 1_000_000_000
 
 _AMOUNT = re.compile(r"(?:US\$|USD|\$)?\s*([0-9.,]*[0-9][.,]?)\s*(?:US\$|USD|\$)?", re.IGNORECASE)
@@ -34,14 +34,6 @@ def parse_usd(typed: str) -> int:
         raise UsageError(f"{text[:40]!r} isn't an amount of US dollars, such as 5 or 0.50.")
     if dollars > MOST_DOLLARS:
         raise UsageError(f"An amount can be ${MOST_DOLLARS:,} at most.")
-    if dollars * MICROS % 1:
+    if dollars * MICROS_PER_USD % 1:
         raise UsageError(f"{text[:40]} is finer than a millionth of a dollar, the smallest unit.")
-    return int(dollars * MICROS)
-
-
-def usd(micros: int) -> str:
-    """`$12.50`, with more digits where cents would hide the amount: `$0.0042`."""
-    dollars = Decimal(abs(micros)) / MICROS
-    places = 2 if dollars >= 1 else 4 if dollars >= Decimal("0.001") else 6
-    whole, fraction = f"{dollars:,.{places}f}".split(".")
-    return f"{'-' if micros < 0 else ''}${whole}.{fraction.rstrip('0'):0<2}"
+    return int(dollars * MICROS_PER_USD)

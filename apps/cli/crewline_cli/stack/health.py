@@ -1,6 +1,10 @@
 """Asks a running process whether it is ready."""
 
 import http.client
+import socket
+from contextlib import closing, suppress
+from http import HTTPStatus
+from urllib.parse import urlsplit
 
 
 def serving(address: str) -> bool:
@@ -21,11 +25,30 @@ def serving(address: str) -> bool:
 
 
 def answers_http(address: str) -> bool:
-    connection = http.client.HTTPConnection(address, timeout=5)
     try:
-        connection.request("GET", "/healthz")
-        return connection.getresponse().status < 500
+        fetch(address, "/healthz")
     except (OSError, http.client.HTTPException):
         return False
-    finally:
-        connection.close()
+    return True
+
+
+def fetch(address: str, path: str) -> str:
+    """Not through urllib, which would send even a loopback request to the user's proxy."""
+    with closing(http.client.HTTPConnection(address, timeout=5)) as connection:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        if response.status != HTTPStatus.OK:
+            raise http.client.HTTPException(response.reason)
+        return response.read().decode()
+
+
+def greets(urls: str) -> bool:
+    """Whether a NATS server listens at any of these comma-separated URLs."""
+    for url in map(urlsplit, urls.split(",")):
+        with (
+            suppress(OSError, ValueError),
+            socket.create_connection((url.hostname or "", url.port or 4222), timeout=2) as server,
+        ):
+            if server.recv(4) == b"INFO":
+                return True
+    return False

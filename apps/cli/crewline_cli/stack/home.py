@@ -28,7 +28,12 @@ class Home:
     @property
     def tools(self) -> Path:
         """Where programs that the machine lacks are fetched to."""
-        return Path(os.environ.get("CREWLINE_TOOLS_DIR") or self.root / "tools")
+        return Path(os.environ.get("CREWLINE_TOOLS_DIR") or self.root / "tools").absolute()
+
+    @property
+    def run(self) -> Path:
+        """Locks and state that mean nothing once the stack has stopped."""
+        return self.root / "run"
 
     def data(self, name: str) -> Path:
         return self.root / "data" / name
@@ -38,7 +43,7 @@ class Home:
 
     def create(self) -> None:
         try:
-            for folder in (self.root, self.root / "data", self.root / "logs", self.root / "run"):
+            for folder in (self.root, self.root / "data", self.root / "logs", self.run):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise StackError(
@@ -58,7 +63,7 @@ class Home:
     def write(self, name: str, content: dict[str, Any]) -> None:
         """Replaces a JSON file whole or not at all. Only its owner can read it."""
         self.create()
-        with tempfile.NamedTemporaryFile("w", dir=self.root / "run", delete=False) as draft:
+        with tempfile.NamedTemporaryFile("w", dir=self.run, delete=False) as draft:
             json.dump(content, draft, indent=2)
             draft.flush()
             os.fsync(draft.fileno())
@@ -68,7 +73,7 @@ class Home:
         """The secret of this name, generated the first time that it is asked for."""
         if name not in self.read("secrets.json"):
             self.create()
-            with locked(self.root / "run" / "secrets.lock"):
+            with locked(self.run / "secrets.lock"):
                 self.write(
                     "secrets.json", {name: secrets.token_hex(32)} | self.read("secrets.json")
                 )
@@ -76,8 +81,8 @@ class Home:
 
 
 @contextmanager
-def locked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[int]:
+def locked(path: Path) -> Iterator[int]:
     """Holds a lock that the system releases however the process ends."""
     with path.open("a") as file:
-        fcntl.flock(file, mode)
+        fcntl.flock(file, fcntl.LOCK_EX)
         yield file.fileno()

@@ -6,13 +6,19 @@ import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from crewline_cli.stack import health
+from crewline_cli.stack import StackError, health
 from crewline_cli.stack.home import Home
 from crewline_cli.stack.nats import Nats
 from crewline_cli.stack.ports import Ports
-from crewline_cli.stack.postgres import Postgres
+from crewline_cli.stack.postgres import (
+    Postgres,
+    create_schemas,
+    fetch_programs,
+    find_programs,
+    within,
+)
 from crewline_cli.stack.process import Process
-from crewline_cli.stack.programs import BUBBLEWRAP
+from crewline_cli.stack.programs import BUBBLEWRAP, NATS
 from crewline_cli.stack.services import EVERYTHING, SERVICES, address_variable, inherited
 
 
@@ -59,10 +65,13 @@ class LocalStack:
         )
         return self.processes[instance]
 
+    @property
+    def admin_url(self) -> str:
+        return self.postgres.url() if self.postgres else self._settings["CREWLINE_DATABASE_URL"]
+
     def database_url(self, name: str) -> str:
-        if self.postgres:
-            return self.postgres.url(SERVICES[name].package)
-        return self._settings["CREWLINE_DATABASE_URL"]
+        schema = SERVICES[name].package
+        return self.postgres.url(schema) if self.postgres else within(self.admin_url, schema)
 
     def service_token(self, name: str) -> str:
         return self.home.secret(f"service_token/{name}")
@@ -106,6 +115,27 @@ class LocalStack:
         if self.postgres:
             self.postgres.remove_sockets()
         self.ports.release()
+
+
+def prepare(home: Home) -> None:
+    """Sets up a given database and fetches missing programs, where the user can see it happen."""
+    given = home.root / "uses-given-database"
+    if os.environ.get("CREWLINE_DATABASE_URL"):
+        create_schemas(os.environ["CREWLINE_DATABASE_URL"])
+        given.touch()
+    elif given.exists() and not home.data("postgres").exists():
+        raise StackError(
+            f"The install in {home.root} keeps its data in a PostgreSQL of yours. "
+            "Set CREWLINE_DATABASE_URL to it again."
+        )
+    elif not find_programs(home):
+        fetch_programs(home)
+    if not os.environ.get("CREWLINE_NATS_URL"):
+        NATS.require(home.tools)
+    elif not health.greets(os.environ["CREWLINE_NATS_URL"]):
+        raise StackError("No NATS server answers at CREWLINE_NATS_URL (nats://HOST:PORT).")
+    if wants_bubblewrap(os.environ) and not os.environ.get("CREWLINE_BWRAP"):
+        BUBBLEWRAP.require(home.tools)
 
 
 def wants_bubblewrap(settings: Mapping[str, str]) -> bool:

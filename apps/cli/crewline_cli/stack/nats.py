@@ -1,8 +1,8 @@
 """A private NATS with JetStream, on loopback, behind a generated password."""
 
-import socket
 from collections.abc import Sequence
 
+from crewline_cli.stack.health import greets
 from crewline_cli.stack.home import Home
 from crewline_cli.stack.process import Process
 from crewline_cli.stack.programs import NATS
@@ -10,7 +10,6 @@ from crewline_cli.stack.programs import NATS
 
 class Nats:
     def __init__(self, home: Home, address: str, locks: Sequence[int] = ()) -> None:
-        self.address = address
         password = home.secret("nats")
         self.url = f"nats://crewline:{password}@{address}"
         # In a file, because any user can read a command line. NATS's format accepts JSON.
@@ -24,15 +23,6 @@ class Nats:
             [NATS.require(home.tools), *options, home.data("nats")],
             {},
             home.log("nats"),
-            healthy=lambda: greets(address),
+            healthy=lambda: greets(self.url),
             locks=locks,
         )
-
-
-def greets(address: str) -> bool:
-    host, _, port = address.rpartition(":")
-    try:
-        with socket.create_connection((host, int(port)), timeout=2) as connection:
-            return connection.recv(4) == b"INFO"
-    except OSError:
-        return False

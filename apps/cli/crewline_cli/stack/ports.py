@@ -46,3 +46,8 @@ class Ports:
         if sys.platform != "linux":
             holder.close()
         return port
+
+
+def last_address(home: Home, purpose: str) -> str:
+    """Where the running stack listens, or the last one did."""
+    return f"{HOST}:{home.read('ports.json').get(purpose, 0)}"

@@ -57,3 +57,9 @@ def with_callees(names: Iterable[str]) -> list[str]:
 
 def address_variable(name: str) -> str:
     return f"CREWLINE_{name.upper().replace('-', '_')}_ADDRESS"
+
+
+def service_of(stub: type) -> str:
+    """The service that answers a generated stub, whose module is `crewline.PACKAGE.v1.…`."""
+    package = f"crewline_{stub.__module__.split('.')[1]}"
+    return next(name for name, service in SERVICES.items() if service.package == package)

@@ -1,0 +1,92 @@
+"""`up`, `down`, `status`, `console` and `serve`."""
+
+import os
+import sys
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+from crewline_cli.errors import UsageError
+from crewline_cli.output import Json, emit, say, table
+from crewline_cli.stack import control, idle
+from crewline_cli.stack.home import Home
+from crewline_cli.stack.ports import last_address
+from crewline_cli.stack.services import EVERYTHING
+from crewline_cli.stack.state import Phase
+from crewline_cli.stack.status import PARTS, look_at
+
+app = typer.Typer()
+
+
+@app.command()
+def up(as_json: Json = False) -> None:
+    """Start the local stack, and keep it running until `crewline down`.
+
+    Other commands start it when they need it, and it then stops after 30 idle minutes.
+    """
+    home = Home.current()
+    control.start(home, keep=True)
+    _show(_report(home), as_json)
+
+
+@app.command()
+def down() -> None:
+    """Stop the local stack. Unfinished work carries on at the next start."""
+    say("Stopped." if control.stop(Home.current()) else "The stack wasn't running.")
+
+
+@app.command()
+def status(as_json: Json = False) -> None:
+    """Show the health and address of each part of the local stack, without starting it."""
+    _show(_report(Home.current()), as_json)
+
+
+@app.command()
+def serve(name: Annotated[str, typer.Argument(help=f"One of {', '.join(EVERYTHING)}.")]) -> None:
+    """Run one service in the foreground, as a container does. It reads CREWLINE_* variables."""
+    if name not in EVERYTHING:
+        raise UsageError(f"There is no service {name!r}. Choose from {', '.join(EVERYTHING)}.")
+    os.execv(sys.executable, [sys.executable, "-P", "-m", EVERYTHING[name].package])
+
+
+def _report(home: Home) -> dict[str, Any]:
+    state = control.current(home)
+    ready = state is not None and state.phase is Phase.READY
+    return {
+        "state": state.phase if state else "stopped",
+        "home": str(home.root),
+        "stops_when_idle": ready and not idle.kept_running(home),
+        "services": {name: asdict(look_at(name, home, state)) for name in PARTS},
+        "openai_url": f"http://{last_address(home, 'llm-gateway/http')}/v1" if ready else None,
+        "console_url": f"http://{last_address(home, 'console/http')}" if ready else None,
+    }
+
+
+def _show(report: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        emit(report)
+    elif report["state"] == "stopped":
+        say(f"The stack in {report['home']} is stopped. `crewline up` starts it.")
+    elif report["state"] != Phase.READY:
+        say(f"The stack in {report['home']} is {report['state']}.")
+    else:
+        table(
+            ["service", "health", "pid", "restarts", "grpc"],
+            [
+                [
+                    name,
+                    "ok" if part["healthy"] else "DOWN",
+                    part["pid"],
+                    part["restarts"],
+                    part["grpc"],
+                ]
+                for name, part in report["services"].items()
+            ],
+        )
+        say()
+        say(f"Console     {report['console_url']} (`crewline console` signs you in)")
+        say(f"OpenAI API  {report['openai_url']}")
+        say(f"Data, logs  {report['home']}")
+        if report["stops_when_idle"]:
+            say("It stops by itself when idle. `crewline up` keeps it running.")

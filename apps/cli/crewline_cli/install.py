@@ -1,0 +1,135 @@
+"""The install that a command talks to: the local stack, or a shared one."""
+
+import os
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import grpc
+
+from crewline.gates.v1.workspaces_pb2 import ListWorkspacesRequest, Workspace
+from crewline.gates.v1.workspaces_pb2_grpc import WorkspaceServiceStub
+from crewline_cli.errors import CommandError
+from crewline_cli.stack import control
+from crewline_cli.stack.home import Home
+from crewline_cli.stack.ports import last_address
+from crewline_cli.stack.services import SERVICES, address_variable, service_of
+from crewline_common import clients
+
+Stub = TypeVar("Stub")
+
+
+@dataclass(frozen=True)
+class Login:
+    address: str = ""
+    """One `host:port` that routes to all five services. Empty for the local stack."""
+    token: str = field(default="", repr=False)
+    ca_file: str = ""
+
+    def save(self) -> None:
+        Home.current().write("login.json", asdict(self))
+
+    @staticmethod
+    def forget() -> None:
+        (Home.current().root / "login.json").unlink(missing_ok=True)
+
+
+@dataclass
+class Install:
+    addresses: dict[str, str]
+    token: str = field(repr=False)
+    ca_file: str = ""
+    openai_url: str = ""
+    """Empty where the install doesn't say."""
+    patient: bool = True
+    """Whether a call waits for a service that is restarting, or fails at once."""
+    _channels: dict[str, grpc.Channel] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if not (self.token.isascii() and self.token.isprintable()):
+            raise CommandError("That token holds characters that no token has. Copy it again.")
+
+    @property
+    def local(self) -> bool:
+        return all(is_loopback(address) for address in self.addresses.values() if address)
+
+    def stub(self, kind: type[Stub]) -> Stub:
+        """A blocking client. Its calls carry the token and a deadline, and raise CrewlineError."""
+        return kind(self.channel(service_of(kind)))  # type: ignore[call-arg]
+
+    def channel(self, service: str) -> grpc.Channel:
+        if service not in self._channels:
+            self._channels[service] = self._open(service)
+        return self._channels[service]
+
+    def _open(self, service: str) -> grpc.Channel:
+        """With TLS, unless the address is this machine's or starts with `http://`."""
+        if not self.addresses[service]:
+            raise CommandError(
+                f"This needs the {service} service. Set {address_variable(service)}."
+            )
+        scheme, _, address = self.addresses[service].rstrip("/").rpartition("://")
+        secure = scheme == "https" if scheme else bool(self.ca_file) or not is_loopback(address)
+        tls = Path(self.ca_file).expanduser() if secure and self.ca_file else secure
+        return clients.connect(service, address, self.token, tls=tls, patient=self.patient)
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        """The one that CREWLINE_WORKSPACE names, or the one in use, or else the oldest."""
+        found = self.stub(WorkspaceServiceStub).ListWorkspaces(ListWorkspacesRequest()).workspaces
+        if not found:
+            raise CommandError(
+                "You are in no workspace. Ask an owner to add you, or run "
+                "`crewline workspace create NAME`."
+            )
+        named = os.environ.get("CREWLINE_WORKSPACE")
+        wanted = named or Home.current().read("workspace.json").get("id")
+        chosen = next((each for each in found if wanted in (each.id, each.name)), None)
+        if named and not chosen:
+            names = ", ".join(each.name for each in found)
+            raise CommandError(f"CREWLINE_WORKSPACE is {named!r}, but yours are: {names}.")
+        return chosen or found[0]
+
+
+def use_workspace(workspace_id: str) -> None:
+    Home.current().write("workspace.json", {"id": workspace_id})
+
+
+def connect(login: Login | None = None) -> Install:
+    """The install of this login, of the environment, or of the saved login. Else the local one."""
+    if shared := shared_install(login):
+        shared.patient = shared.local and not login
+        return shared
+    home = Home.current()
+    control.start(home)
+    return Install(
+        {name: last_address(home, name) for name in SERVICES},
+        (login or _login()).token or home.secret("owner_token"),
+        openai_url=f"http://{last_address(home, 'llm-gateway/http')}/v1",
+    )
+
+
+def shared_install(login: Login | None = None) -> Install | None:
+    login = login or _login()
+    addresses = {name: os.environ.get(address_variable(name), login.address) for name in SERVICES}
+    if not any(addresses.values()):
+        return None
+    if not login.token:
+        raise CommandError("A shared install needs your token. Set CREWLINE_TOKEN.")
+    return Install(addresses, login.token, login.ca_file, os.environ.get("CREWLINE_OPENAI_URL", ""))
+
+
+def _login() -> Login:
+    """A saved token goes only to the address that it was saved with."""
+    elsewhere = any(map(os.environ.get, ["CREWLINE_ADDRESS", *map(address_variable, SERVICES)]))
+    saved = Login() if elsewhere else Login(**Home.current().read("login.json"))
+    return Login(
+        os.environ.get("CREWLINE_ADDRESS", "").strip() or saved.address,
+        os.environ.get("CREWLINE_TOKEN", "").strip() or saved.token,
+        os.environ.get("CREWLINE_TLS_CA") or saved.ca_file,
+    )
+
+
+def is_loopback(address: str) -> bool:
+    return address.rpartition("://")[2].rpartition(":")[0] in ("127.0.0.1", "localhost", "[::1]")

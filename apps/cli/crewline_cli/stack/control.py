@@ -1,0 +1,119 @@
+"""Starts, finds and stops a home's supervisor. Any number of commands may do so at once."""
+
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from crewline_cli.output import note
+from crewline_cli.stack import StackError, idle
+from crewline_cli.stack.home import Home, locked
+from crewline_cli.stack.services import inherited
+from crewline_cli.stack.state import Phase, State
+
+POLL_SECONDS = 0.05
+
+
+def current(home: Home) -> State | None:
+    """The state of the stack, if it has a supervisor."""
+    if not home.run.is_dir():
+        return None
+    with _vacancy(home) as vacancy:
+        return None if vacancy else State.load(home) or State(Phase.STARTING, supervisor=0)
+
+
+def start(home: Home, *, keep: bool = False) -> State:
+    """Returns once the stack is ready. Unless kept, it stops by itself when it is idle."""
+    idle.mark_in_use(home)
+    awaited = False
+    while True:
+        with _vacancy(home) as vacancy:
+            state = State.load(home)
+            if vacancy and awaited:
+                raise StackError(
+                    (state and state.error)
+                    or f"The stack stopped while it was starting. See {home.log('supervisor')}."
+                )
+            if vacancy:
+                state = None
+                _spawn(home, vacancy)
+        if keep:
+            idle.keep_running(home, True)
+        if state and state.phase is Phase.READY:
+            return state
+        awaited = awaited or not state or state.phase is Phase.STARTING
+        time.sleep(POLL_SECONDS)
+
+
+def stop(home: Home) -> bool:
+    """Returns once every process is gone. Says whether the stack was running."""
+    told: set[int] = set()
+    while state := current(home):
+        if state.supervisor and state.supervisor not in told:
+            told.add(state.supervisor)
+            with suppress(ProcessLookupError):
+                os.kill(state.supervisor, signal.SIGTERM)
+        time.sleep(POLL_SECONDS)
+    if home.run.is_dir():
+        # The processes of a supervisor that was killed may still be draining.
+        with _vacancy(home) as vacancy:
+            if vacancy:
+                with locked(home.run / "processes.lock"):
+                    State.forget(home)
+    return bool(told)
+
+
+@contextmanager
+def stopped(home: Home) -> Iterator[None]:
+    """Stops the stack, and makes any command that would start it wait."""
+    home.create()
+    while True:
+        stop(home)
+        with _vacancy(home) as vacancy:
+            if vacancy:
+                yield
+                return
+
+
+@contextmanager
+def _vacancy(home: Home) -> Iterator[int | None]:
+    """The lock that a supervisor holds for life, if none holds it now."""
+    with locked(home.run / "control.lock"), (home.run / "supervisor.lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            vacancy = None
+        else:
+            vacancy = lock.fileno()
+        yield vacancy
+
+
+def _spawn(home: Home, lock: int) -> None:
+    from crewline_cli.stack.local import prepare
+
+    idle.idle_seconds()
+    prepare(home)
+    note("Starting the local stack.")
+    State.forget(home)
+    idle.keep_running(home, False)
+    own = {name: value for name, value in os.environ.items() if name.startswith("CREWLINE_")}
+    with home.log("supervisor").open("ab") as log:
+        subprocess.run(
+            # The shell leaves at once, so that the supervisor is nobody's child.
+            ["/bin/sh", "-c", '"$0" -u -P -m crewline_cli.stack.supervisor &', sys.executable],
+            env=inherited(os.environ)
+            | own
+            | {"CREWLINE_HOME": str(home.root), "CREWLINE_TOOLS_DIR": str(home.tools)}
+            | {"GRPC_ENABLE_FORK_SUPPORT": "0"},
+            cwd=home.root,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=[lock],
+            start_new_session=True,
+            check=True,
+        )

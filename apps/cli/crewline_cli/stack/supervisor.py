@@ -1,0 +1,114 @@
+"""The background process that starts a home's stack, restarts what dies, and stops it."""
+
+import shutil
+import signal
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+from crewline_cli.stack import StackError
+from crewline_cli.stack.home import Home, locked
+from crewline_cli.stack.idle import IdleClock
+from crewline_cli.stack.local import LocalStack, start_together
+from crewline_cli.stack.process import Process
+from crewline_cli.stack.services import EVERYTHING
+from crewline_cli.stack.state import Phase, State
+
+TICK_SECONDS = 0.5
+LONGEST_PAUSE_SECONDS = 30
+LOG_BYTES = 10_000_000
+
+
+@dataclass
+class Restarts:
+    """Spaces out the restarts of a process that keeps dying."""
+
+    count: int = 0
+    pause: float = 0
+    last: float = 0
+
+    def due(self, now: float) -> bool:
+        return now >= self.last + self.pause
+
+    def record(self, now: float) -> None:
+        settled = now > self.last + 2 * LONGEST_PAUSE_SECONDS
+        self.pause = 1 if settled else min(max(2 * self.pause, 1), LONGEST_PAUSE_SECONDS)
+        self.count += 1
+        self.last = now
+
+
+class Supervisor:
+    def __init__(self, home: Home, stack: LocalStack) -> None:
+        self._home = home
+        self._stack = stack
+        self._restarts: dict[str, Restarts] = {}
+
+    def start(self) -> None:
+        self._stack.start_servers()
+        start_together(
+            [
+                self._stack.add(name)
+                for name, service in EVERYTHING.items()
+                if find_spec(f"{service.package}.__main__")
+            ]
+        )
+        self._restarts = {name: Restarts() for name in self._stack.processes}
+        self._publish()
+
+    def watch(self, done: Callable[[], bool]) -> None:
+        # A stack whose folder was deleted has nothing left to serve.
+        while State.exists(self._home) and not done():
+            for process in self._stack.processes.values():
+                self._revive(process)
+                _rotate(process)
+            time.sleep(TICK_SECONDS)
+
+    def _revive(self, process: Process) -> None:
+        restarts, now = self._restarts[process.name], time.monotonic()
+        if not process.running and restarts.due(now):
+            print(f"{time.ctime()}: {process.name} ended with {process.kill()}. Restarting it.")
+            restarts.record(now)
+            process.spawn()
+            self._publish()
+
+    def _publish(self) -> None:
+        State(
+            Phase.READY,
+            pids={name: process.pid for name, process in self._stack.processes.items()},
+            restarts={name: restarts.count for name, restarts in self._restarts.items()},
+            database_url=self._stack.admin_url,
+            nats_url=self._stack.nats_url,
+        ).save(self._home)
+
+
+def _rotate(process: Process) -> None:
+    """Keeps a log and the one before it. The process appends, so it needn't reopen the file."""
+    if process.log.exists() and process.log.stat().st_size > LOG_BYTES:
+        shutil.copyfile(process.log, process.log.with_suffix(".log.1"))
+        process.log.write_bytes(b"")
+
+
+def supervise(home: Home) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    State(Phase.STARTING).save(home)
+    # Held until the last process is gone, which can be after this one is killed.
+    with locked(home.run / "processes.lock") as lock:
+        stack = LocalStack(home, locks=[lock])
+        try:
+            supervisor = Supervisor(home, stack)
+            supervisor.start()
+            supervisor.watch(IdleClock(home).expired)
+        finally:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            if State.exists(home):
+                State(Phase.STOPPING).save(home)
+            stack.stop()
+
+
+if __name__ == "__main__":
+    try:
+        supervise(Home.current())
+    except StackError as error:
+        State(Phase.FAILED, error=str(error)).save(Home.current())
