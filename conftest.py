@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 
+_TOOLS = Path(__file__).parent / ".tools"
 _PRIVATE = re.compile(r"^(CREWLINE_|OTEL_|OLLAMA_|PG)|(_KEY|_TOKEN|_SECRET|_BASE_URL|_API_BASE)$")
 
 for name in list(filter(_PRIVATE.search, os.environ)):
     del os.environ[name]
-os.environ["CREWLINE_TOOLS_DIR"] = str(Path(__file__).parent / ".tools")
+os.environ["CREWLINE_TOOLS_DIR"] = str(_TOOLS)
+os.environ["PATH"] += f"{os.pathsep}{_TOOLS / 'bin'}"
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 pytest_plugins = ["harness.fixtures", "harness.model"]

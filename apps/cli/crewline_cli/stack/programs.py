@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -23,7 +24,6 @@ class Program:
     """The command that installs it, for when it can't be fetched."""
     conda: tuple[str, ...] = ()
     debian: tuple[str, ...] = ()
-    """Unpacked without their dependencies, so they must need no library that the system lacks."""
 
     def find(self, tools: Path) -> Path | None:
         fetched = [tools / self.executable / part for part in ("bin", "usr/bin", "usr/sbin")]
@@ -82,10 +82,11 @@ def _from_conda_forge(packages: tuple[str, ...], prefix: Path, scratch: Path) ->
 
 
 def _from_debian(packages: tuple[str, ...], prefix: Path, scratch: Path) -> None:
-    def run(*command: str | Path) -> None:
+    def run(*command: str | Path) -> str:
         done = subprocess.run(command, cwd=scratch, capture_output=True, text=True)
         if done.returncode:
             raise StackError(done.stderr.strip().rpartition("\n")[2])
+        return done.stdout
 
     if not shutil.which("apt-get"):
         raise StackError("this system has no apt-get")
@@ -93,7 +94,8 @@ def _from_debian(packages: tuple[str, ...], prefix: Path, scratch: Path) -> None
     (scratch / "lists" / "partial").mkdir(parents=True)
     apt = ["apt-get", "-q", f"-oDir::State::Lists={scratch}/lists", f"-oDir::Cache={scratch}"]
     run(*apt, "update")
-    run(*apt, "download", *packages)
+    plan = run(*apt, "install", "--simulate", "--no-install-recommends", *packages)
+    run(*apt, "download", *packages, *re.findall(r"^Inst (\S+)", plan, re.MULTILINE))
     for archive in scratch.glob("*.deb"):
         run("dpkg", "--extract", archive, prefix)
 

@@ -1,0 +1,66 @@
+# Each target installs what it needs, into .venv and .tools, without root.
+
+PYTHON ?= python3
+VENV ?= .venv
+INSTALL := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -c requirements.lock
+PROTOS := $(shell find proto -name '*.proto')
+BENCHMARKS ?= $(filter-out benchmarks/_%,$(wildcard benchmarks/*.py))
+
+export PATH := $(PATH):$(CURDIR)/.tools/bin
+
+.PHONY: help demo test lint format bench stubs migration released lock
+.DELETE_ON_ERROR:
+
+help: ## List the targets.
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "%-10s %s\n", $$1, $$2 }'
+
+demo: $(VENV)/.runtime ## Take an idea to merged code, with recorded model replies and no key.
+	@$(VENV)/bin/crewline demo
+
+test: lint ## Run every check and every test. ARGS go to pytest.
+	$(VENV)/bin/python tools/programs.py
+	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: stubs ## Check style, types, the walls between services, and the protos.
+	$(VENV)/bin/ruff format --check --quiet
+	$(VENV)/bin/ruff check --quiet
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+	$(VENV)/bin/python tools/programs.py buf
+	env buf lint
+	env buf breaking --against proto/released.binpb
+
+format: $(VENV)/.dev ## Format the code.
+	$(VENV)/bin/ruff check --select I --fix --quiet
+	$(VENV)/bin/ruff format --quiet
+
+bench: stubs ## Run the benchmarks, or those in BENCHMARKS.
+	@failed=0; for each in $(BENCHMARKS); do \
+	  echo "== $$each"; $(VENV)/bin/python $$each || failed=1; \
+	done; exit $$failed
+
+stubs: $(VENV)/.dev ## Generate the gRPC stubs.
+	$(VENV)/bin/python tools/stubs.py
+
+migration: stubs ## Write a migration: make migration SERVICE=backlog MESSAGE="Add estimates".
+	$(VENV)/bin/python tools/migration.py "$$SERVICE" "$$MESSAGE"
+
+released: $(VENV)/.dev ## At a release: keep the protos that later ones must stay compatible with.
+	$(VENV)/bin/python tools/programs.py buf
+	env buf build --exclude-source-info --output proto/released.binpb
+
+lock: $(VENV)/.dev ## Pin the dependencies again, after a change to pyproject.toml.
+	$(VENV)/bin/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+	  --native-tls --quiet --no-annotate --custom-compile-command "make lock" -o requirements.lock
+
+$(VENV)/bin/pip:
+	sh tools/venv.sh "$(PYTHON)" "$(VENV)"
+
+$(VENV)/.runtime: pyproject.toml requirements.lock $(PROTOS) | $(VENV)/bin/pip
+	@echo "Installing Crewline into $(VENV). The first time takes about a minute."
+	@$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml requirements.lock | $(VENV)/bin/pip
+	$(INSTALL) --editable '.[dev,embeddings]'
+	@touch $@ $(VENV)/.runtime

@@ -1,0 +1,74 @@
+"""Makes the programs that the checks run available in `.tools/bin`, without root.
+
+One that is installed is used as it is. `python tools/programs.py [NAME…]` gets the named ones, or
+all that `make test` needs.
+"""
+
+import shlex
+import sys
+from pathlib import Path
+
+from crewline_cli.stack import StackError
+from crewline_cli.stack.programs import Program, install_command
+
+TOOLS = Path(__file__).resolve().parent.parent / ".tools"
+
+
+def from_conda_forge(executable: str, package: str = "") -> Program:
+    package = package or executable
+    return Program(executable, f"conda install -c conda-forge {package}", conda=(package,))
+
+
+def from_debian(executable: str, *packages: str) -> Program:
+    return Program(executable, install_command(packages[0], packages[0]), debian=packages)
+
+
+FOR_TESTS = [
+    from_conda_forge("buf"),
+    from_conda_forge("gitea"),
+    from_conda_forge("grpcurl"),
+    from_conda_forge("kustomize"),
+    from_debian("prometheus", "prometheus"),
+    from_debian("promtool", "prometheus"),
+    from_debian("chromium", "chromium", "fonts-dejavu-core"),
+]
+ON_DEMAND = [
+    from_conda_forge("etcd"),
+    from_conda_forge("kube-apiserver", "kubernetes-server"),
+    from_conda_forge("kubectl", "kubernetes-client"),
+]
+
+# Debian's launcher looks for the browser, its libraries and its fonts under /usr.
+CHROMIUM = """#!/bin/sh
+root={root}
+libraries=$(echo "$root"/usr/lib/*-linux-gnu)
+for folder in "$libraries" "$libraries/pulseaudio" "$root"/lib/*-linux-gnu; do
+  export LD_LIBRARY_PATH="$folder${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"
+done
+export XDG_DATA_HOME="$root/usr/share"
+[ -e /etc/fonts/fonts.conf ] || export FONTCONFIG_PATH="$root/etc/fonts"
+exec "$root/usr/lib/chromium/chromium" "$@"
+"""
+
+
+def provide(program: Program) -> None:
+    link = TOOLS / "bin" / program.executable
+    if link.exists():
+        return
+    found = program.require(TOOLS)
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.unlink(missing_ok=True)
+    if program.executable == "chromium" and found.is_relative_to(TOOLS):
+        link.write_text(CHROMIUM.format(root=shlex.quote(str(TOOLS / "chromium"))))
+        link.chmod(0o755)
+    else:
+        link.symlink_to(found)
+
+
+if __name__ == "__main__":
+    known = {program.executable: program for program in FOR_TESTS + ON_DEMAND}
+    try:
+        for program in [known[name] for name in sys.argv[1:]] or FOR_TESTS:
+            provide(program)
+    except StackError as error:
+        sys.exit(str(error))
