@@ -1,0 +1,57 @@
+"""The one JetStream stream that carries every service's events."""
+
+import asyncio
+
+import nats
+import structlog
+from nats.aio.client import Client
+from nats.js import JetStreamContext
+from nats.js.errors import NotFoundError
+
+STREAM = "CREWLINE"
+SUBJECTS = "crewline.>"
+# The services' own logs are the record, so the stream need only cover a consumer's downtime.
+KEPT_SECONDS = 24 * 3600
+
+log = structlog.get_logger()
+
+
+class Broker:
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._client: Client | None = None
+        self._connecting = asyncio.Lock()
+
+    async def stream(self) -> JetStreamContext:
+        """Connects again after a failure, and makes the stream if NATS has lost its store."""
+        async with self._connecting:
+            if self._client is None or not self._client.is_connected:
+                client = await nats.connect(
+                    self._url.split(","),
+                    allow_reconnect=False,
+                    max_reconnect_attempts=1,
+                    reconnect_time_wait=0,
+                    error_cb=_log_error,
+                )
+                try:
+                    await _ensure_stream(client.jetstream())
+                except BaseException:
+                    await client.close()
+                    raise
+                self._client = client
+            return self._client.jetstream()
+
+    async def close(self) -> None:
+        if self._client and self._client.is_connected:
+            await self._client.close()
+
+
+async def _ensure_stream(jetstream: JetStreamContext) -> None:
+    try:
+        await jetstream.stream_info(STREAM)
+    except NotFoundError:
+        await jetstream.add_stream(name=STREAM, subjects=[SUBJECTS], max_age=KEPT_SECONDS)
+
+
+async def _log_error(error: Exception) -> None:
+    log.debug("nats error", error=repr(error))

@@ -1,0 +1,73 @@
+"""A service's log of events: written with the change that they describe, and read in order."""
+
+import uuid
+
+import sqlalchemy as sa
+from google.protobuf.message import Message
+from sqlalchemy.dialects.postgresql import insert
+
+from crewline.common.v1 import events_pb2 as pb
+from crewline.common.v1.identity_pb2 import Actor, Caller, Scope
+from crewline_common.database import Database, Transaction
+from crewline_common.tables import events
+from crewline_common.tracing import current_traceparent
+
+BELL = "events"
+PAGE_EVENTS = 200
+PAGE_BYTES = 8 * 1024 * 1024
+
+_APPEND = (
+    insert(events)
+    .on_conflict_do_nothing()
+    .returning(sa.func.pg_notify(sa.func.current_schema(), BELL))
+)
+
+
+async def emit(
+    tx: Transaction,
+    event_type: str,
+    payload: Message,
+    actor: Actor,
+    scope: Scope,
+    *,
+    key: str | None = None,
+) -> pb.Event | None:
+    """Appends an event, unless the project already has one of this type with this `key`."""
+    event = pb.Event(
+        id=str(uuid.uuid4()),
+        type=event_type,
+        scope=scope,
+        actor=actor,
+        traceparent=current_traceparent(),
+    )
+    event.time.GetCurrentTime()
+    event.payload.Pack(payload)
+    row = {
+        "type": event_type,
+        "project_id": scope.project_id,
+        "delivery_id": scope.delivery_id,
+        "session_id": scope.session_id,
+        "key": key,
+        "event": event,
+    }
+    return event if (await tx.execute(_APPEND, row)).first() else None
+
+
+class EventLog:
+    def __init__(self, db: Database, service: str) -> None:
+        self._db = db
+        self._service = service
+
+    async def after(self, number: int) -> list[pb.Event]:
+        page: list[pb.Event] = []
+        room = PAGE_BYTES
+        numbered = sa.select(events.c.number, events.c.event).where(events.c.number > number)
+        for row in await self._db.run(numbered.order_by(events.c.number).limit(PAGE_EVENTS)):
+            row.event.number, row.event.service = row.number, self._service
+            page.append(row.event)
+            if (room := room - row.event.ByteSize()) < 0:
+                break
+        return page
+
+    async def list_events(self, request: pb.ListEventsRequest, _: Caller) -> pb.ListEventsResponse:
+        return pb.ListEventsResponse(events=await self.after(request.after_number))

@@ -1,0 +1,186 @@
+"""A service's life: start, serve, and drain on SIGTERM."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import Generic, TypeVar
+
+import grpc
+import sqlalchemy as sa
+import structlog
+import uvloop
+from google.protobuf.descriptor import FileDescriptor, ServiceDescriptor
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from crewline.common.v1 import events_pb2
+from crewline_common import events, rpcs
+from crewline_common.broker import Broker
+from crewline_common.clients import MAX_MESSAGE_BYTES, connect_async
+from crewline_common.database import Database
+from crewline_common.errors import CrewlineError
+from crewline_common.identity import GatesIdentities, Identities
+from crewline_common.migrations import migrate
+from crewline_common.relay import relay
+from crewline_common.repeats import forget_old
+from crewline_common.settings import ServiceSettings, load
+from crewline_common.telemetry import start_telemetry
+
+DRAIN_SECONDS = 20
+SWEEP_SECONDS = 10
+READINESS = "readiness"
+
+_OPTIONS = [
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.so_reuseport", 0),
+    # Clients find new replicas only when they connect again.
+    ("grpc.max_connection_age_ms", 5 * 60_000),
+    ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
+]
+
+SettingsT = TypeVar("SettingsT", bound=ServiceSettings)
+log = structlog.get_logger()
+
+
+class Service(Generic[SettingsT]):
+    """What a service's `wire` function is given."""
+
+    def __init__(self, name: str, settings: SettingsT) -> None:
+        self.name = name
+        self.settings = settings
+        self.db = Database(settings.database_url)
+        self.broker = Broker(settings.nats_url)
+        self.stopping = asyncio.Event()
+        """Set on SIGTERM. Streams that would never end watch it."""
+        self.cleanup = AsyncExitStack()
+        """Unwound once calls have drained, while the database is still there."""
+        self._channels: dict[str, grpc.aio.Channel] = {}
+        self._features: dict[ServiceDescriptor, object] = {}
+        self._chores: list[Callable[[], Awaitable[None]]] = []
+        self._health = health.aio.HealthServicer()
+        self.gates = GatesIdentities(self.channel("gates"))
+        self.identities: Identities = self.gates
+
+    def channel(self, service: str) -> grpc.aio.Channel:
+        if service not in self._channels:
+            self._channels[service] = connect_async(
+                service,
+                self.settings.address(service),
+                self.settings.service_token.get_secret_value(),
+                tls=self.settings.tls_ca,
+            )
+        return self._channels[service]
+
+    def serve(self, file: FileDescriptor, feature: object) -> None:
+        """Serves the one gRPC service in a proto file from the feature's methods."""
+        (service,) = file.services_by_name.values()
+        self._features[service] = feature
+
+    def repeat(
+        self, chore: Callable[[], Awaitable[object]], *, every: float, bell: str = ""
+    ) -> None:
+        """Runs a chore at the start, when the bell rings, and else every so many seconds."""
+
+        async def forever() -> None:
+            with self.db.listen(bell) as listening:
+                while True:
+                    try:
+                        await chore()
+                    except Exception as failure:
+                        log.warning("chore failed", error=rpcs.as_crewline_error(failure).message)
+                        await asyncio.sleep(1)
+                    else:
+                        await listening.rung(every)
+
+        self._chores.append(forever)
+
+    async def set_ready(self, ready: bool) -> None:
+        """Sets the health of `readiness`. The process itself stays healthy."""
+        status = health_pb2.HealthCheckResponse
+        await self._health.set(READINESS, status.SERVING if ready else status.NOT_SERVING)
+
+    async def live(
+        self, package: str, wire: Callable[["Service[SettingsT]"], Awaitable[None]]
+    ) -> None:
+        await self._wait_for_database()
+        await migrate(self.db, package)
+        await self.set_ready(True)
+        self._wire_outbox()
+        await wire(self)
+        server = self._server()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self.stopping.set)
+        await server.start()
+        chores = [asyncio.ensure_future(chore()) for chore in self._chores]
+        log.info("serving", address=self.settings.listen)
+
+        await self.stopping.wait()
+        await self._health.enter_graceful_shutdown()
+        await server.stop(DRAIN_SECONDS)
+        await self.cleanup.aclose()
+        for chore in chores:
+            chore.cancel()
+        await asyncio.wait(chores, timeout=2)
+        await self.broker.close()
+        await self.db.engine.dispose()
+        for channel in self._channels.values():
+            await channel.close()
+
+    async def _wait_for_database(self) -> None:
+        while True:
+            try:
+                await self.db.run(sa.select(1))
+                return
+            except sa.exc.OperationalError as error:
+                log.warning("waiting for the database", error=str(error.orig))
+                await asyncio.sleep(1)
+
+    def _wire_outbox(self) -> None:
+        event_log = events.EventLog(self.db, self.name)
+        self.serve(events_pb2.DESCRIPTOR, event_log)
+        self.repeat(self.db.relay_bells, every=1)
+        publish = partial(relay, self.db, event_log, self.broker)
+        self.repeat(publish, every=SWEEP_SECONDS, bell=events.BELL)
+        self.repeat(partial(forget_old, self.db), every=24 * 3600)
+
+    def _server(self) -> grpc.aio.Server:
+        server = grpc.aio.server(
+            handlers=[
+                rpcs.handlers(service, feature, self.identities, self.db)
+                for service, feature in self._features.items()
+            ],
+            options=_OPTIONS,
+        )
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
+        names = [service.full_name for service in self._features]
+        reflection.enable_server_reflection(
+            [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+        )
+        cert, key = self.settings.tls_cert, self.settings.tls_key
+        if cert and key:
+            credentials = grpc.ssl_server_credentials([(key.read_bytes(), cert.read_bytes())])
+            server.add_secure_port(self.settings.listen, credentials)
+        else:
+            server.add_insecure_port(self.settings.listen)
+        return server
+
+
+def run(
+    name: str,
+    package: str,
+    kind: type[SettingsT],
+    wire: Callable[[Service[SettingsT]], Awaitable[None]],
+) -> None:
+    settings = load(kind)
+    start_telemetry(name, settings)
+
+    async def main() -> None:
+        await Service(name, settings).live(package, wire)
+
+    try:
+        uvloop.run(main())
+    except CrewlineError as error:
+        sys.exit(error.message)
