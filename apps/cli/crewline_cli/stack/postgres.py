@@ -6,9 +6,11 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 from urllib.parse import quote
 
 from crewline_cli.stack import StackError
@@ -73,6 +75,28 @@ class Postgres:
         self._run("postgres", *alone, DATABASE, script=self._roles())
         draft.rename(self._data)
 
+    @contextmanager
+    def running(self) -> Iterator[Self]:
+        """The server alone, for work on a stack that is stopped."""
+        try:
+            self.create()
+            self.process.start()
+            yield self
+        finally:
+            self.process.stop()
+            self.remove_sockets()
+
+    def dump(self, file: Path) -> None:
+        self._run("pg_dump", *self._client_options, "--format=custom", f"--file={file}")
+
+    def load(self, file: Path) -> None:
+        whole = ["--clean", "--if-exists", "--single-transaction"]
+        self._run("pg_restore", *self._client_options, *whole, file)
+
+    @property
+    def _client_options(self) -> list[str]:
+        return [f"--host={self.sockets}", f"--username={ADMIN}", f"--dbname={DATABASE}"]
+
     def remove_sockets(self) -> None:
         shutil.rmtree(self.sockets, ignore_errors=True)
 
@@ -108,7 +132,7 @@ class Postgres:
         done = subprocess.run(
             self._command(program, *arguments),
             input=script,
-            env=_ENVIRONMENT,
+            env=_ENVIRONMENT | {"PGPASSWORD": self._home.secret(f"postgres/{ADMIN}")},
             cwd=self._home.root,
             capture_output=True,
             text=True,
@@ -120,7 +144,7 @@ class Postgres:
             )
         if done.returncode:
             reason = done.stderr.strip().partition("\n")[0]
-            raise StackError(f"The database couldn't be created: {reason}")
+            raise StackError(f"PostgreSQL's {program} failed: {reason}")
 
 
 def within(url: str, schema: str) -> str:
