@@ -15,7 +15,7 @@ PAGE = 20
 
 _FIELDS = {
     *("model", "messages", "max_tokens", "system", "stream", "tools", "tool_choice", "metadata"),
-    *("temperature", "top_p", "top_k", "stop_sequences", "thinking", "output_config"),
+    *("stop_sequences", "thinking", "output_config"),
 }
 _ERROR_TYPES = {
     400: "invalid_request_error",
@@ -51,7 +51,8 @@ def _read_message(role: str, content: str | list[Json]) -> Iterator[Json]:
     )
     if role not in ("user", "assistant") or not blocks:
         raise RefusedError("messages: each needs the role user or assistant, and content")
-    said, calls = [], []
+    said: list[Json] = []
+    calls = []
     for block in blocks:
         match block:
             case {"type": "tool_result", "tool_use_id": call_id} if not said:

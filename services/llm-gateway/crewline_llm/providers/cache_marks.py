@@ -1,8 +1,7 @@
 """Where a prompt is marked for a provider's cache."""
 
+from crewline_llm.providers.request import opening_length, parts_of
 from crewline_llm.providers.types import Json
-
-SYSTEM_ROLES = ("system", "developer")
 
 
 def mark_hub_anthropic(model: str, messages: list[Json]) -> list[Json]:
@@ -14,8 +13,7 @@ def mark_every_model(model: str, messages: list[Json]) -> list[Json]:
     """A copy with two marks: after the opening, and before whatever varies at the end."""
     if any(map(_is_marked, messages)):
         return messages  # Four marks are the most, so a caller that marks is left in charge.
-    opening = next((i for i, m in enumerate(messages) if m["role"] not in SYSTEM_ROLES), None)
-    last_system = (len(messages) if opening is None else opening) - 1
+    last_system = opening_length(messages) - 1
     last_input = next(
         (i for i in reversed(range(len(messages))) if messages[i]["role"] in ("user", "tool")), -1
     )
@@ -32,8 +30,7 @@ def _is_marked(message: Json) -> bool:
 
 
 def _mark(message: Json) -> Json:
-    content = message.get("content") or []
-    parts = [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
+    parts = list(parts_of(message))
     for index in reversed(range(len(parts))):
         # An empty block can't carry a mark.
         if parts[index].get("type") == "text" and parts[index]["text"].strip():

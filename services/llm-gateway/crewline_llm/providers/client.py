@@ -10,8 +10,8 @@ import aiohttp
 import orjson
 from yarl import URL
 
-from crewline_llm.providers import openai
-from crewline_llm.providers.dialect import Dialect
+from crewline_llm.providers import anthropic, fastembed, ollama, openai, openai_models
+from crewline_llm.providers.dialect import Dialect, Embedder, Lister
 from crewline_llm.providers.errors import (
     MAX_MESSAGE_CHARS,
     BadRequestError,
@@ -20,13 +20,21 @@ from crewline_llm.providers.errors import (
     refusal,
 )
 from crewline_llm.providers.request import output_limit
+from crewline_llm.providers.shipped import with_shipped_data
 from crewline_llm.providers.table import PROVIDERS, Provider
-from crewline_llm.providers.types import Batch, Embeddings, Json, ListedModel, Target, Usage
+from crewline_llm.providers.types import Batch, Embeddings, Json, ListedModel, Target, Usage, label
 
 MAX_REPLY_BYTES = 128 * 2**20
 MAX_EMBEDDING_INPUTS = 2048
 
-DIALECTS: dict[str, Dialect] = {"openai": openai}
+DIALECTS: dict[str, Dialect] = {"openai": openai, "anthropic": anthropic, "ollama": ollama}
+EMBEDDERS: dict[str, Embedder] = {"openai": openai, "ollama": ollama, "fastembed": fastembed}
+LISTERS: dict[str, Lister] = {
+    "openai": openai_models,
+    "anthropic": anthropic,
+    "ollama": ollama,
+    "fastembed": fastembed,
+}
 
 # What reading JSON of the wrong shape raises.
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
@@ -64,7 +72,14 @@ class Providers:
         """What the provider lists, with shipped data where it says nothing."""
         attempt = Attempt(self._session, target)
         with attempt.failures():
-            return await attempt.dialect.list_models(attempt.provider, attempt.fetch)
+            lister = LISTERS[attempt.provider.dialect]
+            listed = await lister.list_models(attempt.provider, attempt.fetch)
+        named = {model.name: model for model in listed if _is_name(model.name)}
+        return await with_shipped_data(attempt.provider, list(named.values()))
+
+
+def _is_name(value: object) -> bool:
+    return bool(value) and label(value) == value
 
 
 def check_embedding(provider: str, inputs: list[str]) -> None:
@@ -83,7 +98,6 @@ class Attempt:
     def __init__(self, session: aiohttp.ClientSession, target: Target) -> None:
         self.target = target
         self.provider: Provider = PROVIDERS[target.provider]
-        self.dialect = DIALECTS[self.provider.dialect]
         self.billable = False
         """The provider may have done the work: it was sent, and not turned away."""
         self._session = session
@@ -118,7 +132,7 @@ class Attempt:
         raise error
 
     async def fetch(self, path: str, body: Json | None) -> Any:
-        async with await self._send(path, body and orjson.dumps(body)) as response:
+        async with await self._send(path, orjson.dumps(body) if body else None) as response:
             reply = orjson.loads(await _read(response, MAX_REPLY_BYTES))
         if isinstance(reply, dict) and reply.get("error"):
             raise refusal(self.provider.name, None, reply)
@@ -126,13 +140,13 @@ class Attempt:
 
     async def _send(self, path: str, body: bytes | None) -> aiohttp.ClientResponse:
         name = self.provider.name
-        url, proxy = _address(name, self.target.base_url or self.provider.base_url, path)
+        url, proxy = _address(name, self.target.base_url, path)
         self.billable = True
         response = await self._session.request(
             "POST" if body else "GET",
             url,
             data=body,
-            headers=self.dialect.headers(self.provider, self.target.key),
+            headers=DIALECTS[self.provider.dialect].headers(self.provider, self.target.key),
             proxy=proxy,
             allow_redirects=False,  # A redirect would carry the key to another host.
         )
@@ -156,6 +170,9 @@ class ChatAttempt(Attempt):
         self, session: aiohttp.ClientSession, target: Target, request: Json, limit: int | None
     ) -> None:
         super().__init__(session, target)
+        if self.provider.dialect not in DIALECTS:
+            raise BadRequestError(f"{target.provider} only makes embeddings.", "model")
+        self.dialect = DIALECTS[self.provider.dialect]
         if self.provider.prompt_cache and self.provider.mark_cache:
             marked = self.provider.mark_cache(target.model, request["messages"])
             request = {**request, "messages": marked}
@@ -225,7 +242,7 @@ class EmbedAttempt(Attempt):
     async def whole(self) -> Embeddings:
         """One vector for each input, in order."""
         with self.failures():
-            result = await self.dialect.embed(
+            result = await EMBEDDERS[self.provider.dialect].embed(
                 self.provider, self.target, self._inputs, self._options, self.fetch
             )
             self.usage = result.usage
@@ -241,7 +258,10 @@ class EmbedAttempt(Attempt):
 @lru_cache(maxsize=1024)
 def _address(provider: str, base_url: str | None, path: str) -> tuple[URL, str | None]:
     """The URL and its proxy, worked out once: aiohttp's own look-up costs a thread hop a call."""
-    url = URL((base_url or "").rstrip("/") + path)
+    row = PROVIDERS[provider]
+    base = (base_url or row.base_url or "").rstrip("/")
+    # Anthropic's and Ollama's own clients take the address without `/v1`; people give both.
+    url = URL((base if row.dialect == "openai" else base.removesuffix("/v1")) + path)
     if url.scheme not in ("http", "https") or not url.host:
         raise ProviderError(
             Code.CONNECTION,

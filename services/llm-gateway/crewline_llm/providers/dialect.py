@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import orjson
 
 from crewline_llm.providers.table import Provider
-from crewline_llm.providers.types import Embeddings, Json, ListedModel, Target, Usage
+from crewline_llm.providers.types import Embeddings, Json, ListedModel, Target, Usage, label
 
 Fetch = Callable[[str, Json | None], Awaitable[Any]]
 """GET a path under the base URL, or POST a body to it, and give the JSON that came back."""
@@ -22,6 +22,7 @@ class Reader(ABC):
         self.provider = provider
         self.target = target
         self.usage = Usage()
+        self.created = int(time.time())
         self.text: list[str] = []
         self.reasoning: list[str] = []
         self.reasoning_details: list[Json] = []
@@ -38,11 +39,24 @@ class Reader(ABC):
     def read_lines(self, lines: list[bytes], chunks: list[bytes]) -> None:
         """Append the chunks that these lines of a stream amount to."""
 
-    def add_to_call(self, index: int, call_id: Any, name: Any, arguments: str) -> None:
+    def add_text(self, text: Any) -> Json:
+        """Keeps it, and gives the delta that carries it."""
+        if not text:
+            return {}
+        self.text.append(_text(text))
+        return {"content": text}
+
+    def add_reasoning(self, text: Any) -> Json:
+        if not text:
+            return {}
+        self.reasoning.append(_text(text))
+        return {"reasoning": text}
+
+    def add_to_call(self, index: int, call_id: Any, name: Any, arguments: Any) -> None:
         call = self.tool_calls.setdefault(index, {"id": None, "name": "", "arguments": []})
-        call["id"] = call["id"] or call_id
-        call["name"] = call["name"] or name or ""
-        call["arguments"].append(arguments)
+        call["id"] = call["id"] or label(call_id)
+        call["name"] = call["name"] or label(name) or ""
+        call["arguments"].append(_text(arguments))
 
     def message(self) -> Json:
         message: Json = {"role": "assistant", "content": "".join(self.text)}
@@ -68,9 +82,9 @@ class Reader(ABC):
 
     def envelope(self, kind: str, choices: list[Json]) -> Json:
         return {
-            "id": self.usage.generation_id or f"chatcmpl-{id(self):x}",
+            "id": self.usage.generation_id or f"chatcmpl-{self.created:x}{id(self):x}",
             "object": kind,
-            "created": int(time.time()),
+            "created": self.created,
             "model": self.usage.resolved_model or self.target.model,
             "choices": choices,
         }
@@ -89,11 +103,21 @@ class Dialect(Protocol):
 
     def reader(self, provider: Provider, target: Target) -> Reader: ...
 
+
+class Lister(Protocol):
     async def list_models(self, provider: Provider, fetch: Fetch) -> list[ListedModel]: ...
 
+
+class Embedder(Protocol):
     async def embed(
         self, provider: Provider, target: Target, inputs: list[str], options: Json, fetch: Fetch
     ) -> Embeddings: ...
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{type(value).__name__} where text belongs")
+    return value
 
 
 def tool_call(call_id: str, name: str, arguments: str) -> Json:

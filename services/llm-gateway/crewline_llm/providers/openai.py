@@ -1,7 +1,7 @@
 """OpenAI's chat completions, which most providers speak. Replies are forwarded as they came."""
 
-import math
-from decimal import ROUND_HALF_UP, Decimal
+import re
+from decimal import Decimal
 from typing import Any
 
 import orjson
@@ -10,17 +10,13 @@ from crewline_llm.providers.dialect import Fetch, Reader
 from crewline_llm.providers.errors import refusal
 from crewline_llm.providers.request import LIMIT_FIELDS
 from crewline_llm.providers.table import Provider
-from crewline_llm.providers.types import (
-    Embeddings,
-    Json,
-    ListedModel,
-    Target,
-    Usage,
-    count,
-    label,
-)
+from crewline_llm.providers.types import Embeddings, Json, Target, Usage, count, label, section
 
 CHAT_PATH = "/chat/completions"
+
+# On this endpoint these refuse tools unless reasoning is off, and it is on by default.
+_TOOLS_OR_REASONING = re.compile(r"gpt-(5\.[6-9]|[6-9])")
+_FINISH_REASONS = ("stop", "length", "tool_calls", "content_filter")
 
 
 def headers(provider: Provider, key: str | None) -> dict[str, str]:
@@ -39,6 +35,8 @@ def chat_body(provider: Provider, target: Target, request: Json, limit: int | No
     options = body.pop("stream_options", None) or {}
     if body.get("stream") and provider.include_usage:
         body["stream_options"] = {**options, "include_usage": True}
+    if provider.name == "openai" and body.get("tools") and _TOOLS_OR_REASONING.match(target.model):
+        body.setdefault("reasoning_effort", "none")
     if provider.hub and target.routing:
         asked = body.get("provider")
         body["provider"] = {**(asked if isinstance(asked, dict) else {}), "sort": target.routing}
@@ -71,6 +69,8 @@ class ChatReader(Reader):
     def read_lines(self, lines: list[bytes], chunks: list[bytes]) -> None:
         for line in lines:
             if not line.startswith(b"data:"):
+                if line.startswith(b'{"error"'):  # A 200 that holds an error and no stream.
+                    self._read_envelope(orjson.loads(line))
                 continue
             data = line[5:].strip()
             if data == b"[DONE]":
@@ -84,11 +84,14 @@ class ChatReader(Reader):
                 choice = choices[0]
                 if (
                     self.usage.generation_id is None
+                    or self.complete
                     or choice.get("finish_reason")
                     or chunk.get("usage")
                     or "error" in chunk
                 ):
                     self._read_envelope(chunk)
+                    if chunk.pop("usage", None):
+                        data = orjson.dumps(chunk)
                 self._read_choice(choice, choice.get("delta") or {})
                 chunks.append(data)
 
@@ -106,19 +109,18 @@ class ChatReader(Reader):
         if reason := choice.get("finish_reason"):
             if reason == "error":
                 raise refusal(self.provider.name, None, choice.get("error") or "generation failed")
-            self.finish_reason = str(reason)
+            self.finish_reason = reason if reason in _FINISH_REASONS else "stop"
             # Some servers close without `[DONE]`; a finish reason says that nothing is missing.
             self.complete = True
 
     def _add_fragment(self, call: Json) -> None:
-        index = call.get("index")
-        if index is None:  # Unnumbered: an id opens a call, and a fragment continues the last.
-            index = len(self.tool_calls) - (0 if call.get("id") or not self.tool_calls else 1)
-        function = call.get("function") or {}
+        index, function = call.get("index"), call.get("function") or {}
+        if index is None:  # Unnumbered: a name opens a call, and a fragment continues the last.
+            index = len(self.tool_calls) - (0 if function.get("name") else 1)
         arguments = function.get("arguments") or ""
         if not isinstance(arguments, str):
             arguments = orjson.dumps(arguments).decode()
-        self.add_to_call(index, label(call.get("id")), label(function.get("name")), arguments)
+        self.add_to_call(index, call.get("id"), function.get("name"), arguments)
 
     def _add_detail(self, detail: Json) -> None:
         """A reasoning block streams in pieces, and is only taken back whole."""
@@ -153,97 +155,26 @@ def read_usage(provider: Provider, body: Json, usage: Usage) -> None:
         return
     usage.input_tokens = count(said.get("prompt_tokens"))
     usage.output_tokens = count(said.get("completion_tokens"))
-    prompt = _object(said.get("prompt_tokens_details"))
-    # Together puts the cached count beside the totals.
+    prompt = section(said, "prompt_tokens_details")
+    # Some servers, Together among them, put the details beside the totals.
     usage.cached_input_tokens = count(prompt.get("cached_tokens", said.get("cached_tokens")))
     usage.cache_write_tokens = count(prompt.get("cache_write_tokens"))
-    completion = _object(said.get("completion_tokens_details"))
-    usage.reasoning_tokens = count(completion.get("reasoning_tokens"))
+    completion = section(said, "completion_tokens_details")
+    usage.reasoning_tokens = count(completion.get("reasoning_tokens", said.get("reasoning_tokens")))
     cost: Any = said.get("cost")
     # With the user's own key behind the hub, `cost` is only the hub's fee.
     trusted = provider.hub and not said.get("is_byok") and type(cost) in (int, float)
-    if trusted and math.isfinite(cost) and 0 <= cost < 1e9:
+    if trusted and 0 <= cost < 1e9:
         usage.stated_cost_usd = Decimal(str(cost))
 
 
 def _upstream(body: Json) -> str | None:
     match body.get("openrouter_metadata"):
         case {"endpoints": {"available": list(endpoints)}}:
-            for endpoint in map(_object, endpoints):
-                if endpoint.get("selected") and (name := label(endpoint.get("provider"))):
-                    return name
+            for endpoint in endpoints:
+                if isinstance(endpoint, dict) and endpoint.get("selected"):
+                    return label(endpoint.get("provider"))
     return label(body.get("provider"))
-
-
-def _object(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-async def list_models(provider: Provider, fetch: Fetch) -> list[ListedModel]:
-    listing = await fetch("/models", None)
-    rows = listing if isinstance(listing, list) else listing["data"]  # Together's is a bare list.
-    describe = {"together": _together_model, "deepinfra": _deepinfra_model}
-    return [describe.get(provider.name, _hub_model)(row) for row in rows if label(row["id"])]
-
-
-def _hub_model(row: Json) -> ListedModel:
-    """OpenRouter's description, of which plainer servers give the id and little else."""
-    pricing, architecture = _object(row.get("pricing")), _object(row.get("architecture"))
-    return ListedModel(
-        name=row["id"],
-        display_name=label(row.get("name")),
-        context_window=count(row.get("context_length") or row.get("max_model_len")) or None,
-        max_output_tokens=count(_object(row.get("top_provider")).get("max_completion_tokens")),
-        input_price=_price(pricing.get("prompt"), per=1),
-        output_price=_price(pricing.get("completion"), per=1),
-        cache_read_price=_price(pricing.get("input_cache_read"), per=1),
-        cache_write_price=_price(pricing.get("input_cache_write"), per=1),
-        supports_tool_calling=_among("tools", row.get("supported_parameters")),
-        supports_reasoning=_among("reasoning", row.get("supported_parameters")),
-        supports_vision=_among("image", architecture.get("input_modalities")),
-        generates_image=_among("image", architecture.get("output_modalities")),
-        supports_embeddings=_among("embeddings", architecture.get("output_modalities")),
-    )
-
-
-def _together_model(row: Json) -> ListedModel:
-    pricing = _object(row.get("pricing"))
-    # A model that is rented by the hour is listed at zero a token, which isn't free.
-    return ListedModel(
-        name=row["id"],
-        display_name=label(row.get("display_name")),
-        context_window=count(row.get("context_length")) or None,
-        input_price=_price(pricing.get("input"), per=10**6) or None,
-        output_price=_price(pricing.get("output"), per=10**6) or None,
-        cache_read_price=_price(pricing.get("cached_input"), per=10**6) or None,
-    )
-
-
-def _deepinfra_model(row: Json) -> ListedModel:
-    metadata = _object(row.get("metadata"))
-    pricing = _object(metadata.get("pricing"))
-    return ListedModel(
-        name=row["id"],
-        context_window=count(metadata.get("context_length")) or None,
-        input_price=_price(pricing.get("input_tokens"), per=10**6),
-        output_price=_price(pricing.get("output_tokens"), per=10**6),
-        cache_read_price=_price(pricing.get("cache_read_tokens"), per=10**6),
-        supports_vision=_among("vision", metadata.get("tags")),
-        supports_reasoning=_among("reasoning", metadata.get("tags")),
-    )
-
-
-def _among(word: str, listed: object) -> bool | None:
-    return word in listed if isinstance(listed, list) else None
-
-
-def _price(usd: object, per: int) -> int | None:
-    """Micro-USD per million tokens, from USD `per` so many. Negative means that it varies."""
-    try:
-        price = Decimal(str(usd)) * 10**12 / per
-        return int(price.to_integral_value(ROUND_HALF_UP)) if 0 <= price < 10**12 else None
-    except ArithmeticError:
-        return None
 
 
 async def embed(

@@ -1,15 +1,22 @@
 """The gateway's chat request: OpenAI's shape as a dict, so that unknown fields pass through."""
 
+import re
+from contextlib import suppress
 from typing import Any
 
+import orjson
+
 from crewline_llm.providers.errors import BadRequestError
-from crewline_llm.providers.types import Json
+from crewline_llm.providers.types import Json, section
 
 MAX_MESSAGES = 20_000
 MAX_TOOLS = 512
 MAX_OUTPUT_TOKENS = 10_000_000
 LIMIT_FIELDS = ("max_completion_tokens", "max_tokens")
-ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+SYSTEM_ROLES = ("system", "developer")
+ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool")
+
+_SHORT_CACHE = ({"type": "ephemeral"}, {"type": "ephemeral", "ttl": "5m"})
 
 # Fields that let a call cost more than its tokens at the catalogue's prices, which is all
 # that a hold covers: the values that are harmless, and what the others would do.
@@ -30,6 +37,8 @@ _BEYOND_THE_HOLD: dict[str, tuple[tuple[object, ...], str]] = {
     "prediction": ((), "is billed on top of the output"),
     "web_search_options": ((), "is billed by the search"),
     "plugins": (([],), "is billed on top of the tokens"),
+    "safety_model": ((), "is billed on top of the tokens"),
+    "cache_control": (_SHORT_CACHE, "for an hour is billed at other prices"),
 }
 
 
@@ -43,7 +52,8 @@ def check_request(request: Json) -> None:
             _need(False, f"messages[{index}]{fault[0]}", fault[1])
 
     tools = request.get("tools") or []
-    _need(isinstance(tools, list) and len(tools) <= MAX_TOOLS, "tools", "a list of at most 512")
+    fits = isinstance(tools, list) and len(tools) <= MAX_TOOLS
+    _need(fits, "tools", f"a list of at most {MAX_TOOLS}")
     for index, tool in enumerate(tools):
         # A provider's hosted tools are billed by use, so only the caller's own are let through.
         if not (_names_function(tool) and tool.get("type") == "function"):
@@ -53,6 +63,7 @@ def check_request(request: Json) -> None:
         if (limit := request.get(field)) is not None:
             fits = type(limit) is int and 0 < limit <= MAX_OUTPUT_TOKENS
             _need(fits, field, f"a whole number from 1 to {MAX_OUTPUT_TOKENS:,}")
+    _need(isinstance(request.get("model"), str | None), "model", "`PROVIDER/MODEL` or `default`")
     _need(isinstance(request.get("stream"), bool | None), "stream", "true or false")
     _need(isinstance(request.get("stream_options"), dict | None), "stream_options", "an object")
 
@@ -70,6 +81,36 @@ def output_limit(request: Json) -> int | None:
     return request.get("max_completion_tokens") or request.get("max_tokens")
 
 
+def opening_length(messages: list[Json]) -> int:
+    """How many system messages come first."""
+    others = (i for i, message in enumerate(messages) if message["role"] not in SYSTEM_ROLES)
+    return next(others, len(messages))
+
+
+def parts_of(message: Json) -> list[Json]:
+    content = message.get("content") or []
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def inline_image(url: str) -> tuple[str, str] | None:
+    """The media type and the base64 text of a `data:` URL."""
+    head = re.match(r"data:([^;,]+)[^,]*;base64,", url[:300])
+    return (head[1], url[head.end() :]) if head else None
+
+
+def arguments_of(call: Json) -> Json:
+    """For providers that take only an object. A model's broken arguments become an empty one."""
+    with suppress(orjson.JSONDecodeError):
+        if isinstance(arguments := orjson.loads(call["function"]["arguments"]), dict):
+            return arguments
+    return {}
+
+
+def stop_sequences(request: Json) -> Any:
+    stop = request.get("stop")
+    return [stop] if isinstance(stop, str) else stop
+
+
 def _need(holds: object, field: str, what: str) -> None:
     if not holds:
         raise BadRequestError(f"`{field}` must be {what}.", field)
@@ -84,7 +125,7 @@ def _message_fault(message: Any) -> tuple[str, str] | None:
     if not isinstance(content, str | None) and not (
         isinstance(content, list) and all(map(_is_part, content))
     ):
-        return ".content", "text, or a list of parts such as text and image_url"
+        return ".content", "text, or a list of text and image_url parts, cached for 5m at most"
     if message["role"] == "tool" and not isinstance(message.get("tool_call_id"), str):
         return ".tool_call_id", "the id of the call that it answers"
     calls = message.get("tool_calls")
@@ -97,17 +138,17 @@ def _message_fault(message: Any) -> tuple[str, str] | None:
 
 
 def _is_part(part: Any) -> bool:
+    """Files, sound and video have prices of their own, or a size that the request doesn't show."""
     match part:
         case {"type": "text", "text": str()} | {"type": "image_url", "image_url": {"url": str()}}:
+            return "cache_control" not in part or part["cache_control"] in _SHORT_CACHE
+        case {"type": "refusal"}:
             return True
-        case {"type": str(kind)}:
-            return kind not in ("text", "image_url")
     return False
 
 
 def _names_function(value: Any) -> bool:
-    function = value.get("function") if isinstance(value, dict) else None
-    return isinstance(function, dict) and isinstance(function.get("name"), str)
+    return isinstance(section(value, "function").get("name"), str)
 
 
 def _is_call(call: Any) -> bool:

@@ -16,11 +16,13 @@ class Provider:
     """None when the user has to give one."""
     needs_key: bool = True
     recommended_model: str | None = None
-    lists_models: bool = True
+    models_path: str = "/models"
+    shipped_prices: bool = False
+    """Its list of models has no prices, so they come from `genai-prices`."""
     embeddings: bool = False
     """True only after a run against the real thing."""
     hub: bool = False
-    """Sends calls on to others: it takes a routing preference and states who served and the cost."""
+    """Sends calls on to others: takes a routing preference, and says who served at what cost."""
     include_usage: bool = True
     """Takes `stream_options.include_usage`. A server that doesn't may refuse the field."""
     output_limit_field: str = "max_tokens"
@@ -38,8 +40,9 @@ PROVIDERS = {
         Provider(
             "anthropic",
             "anthropic",
-            "https://api.anthropic.com/v1",
+            "https://api.anthropic.com",
             recommended_model="claude-sonnet-5-5",
+            shipped_prices=True,
             prompt_cache=True,
             mark_cache=mark_every_model,
         ),
@@ -48,6 +51,7 @@ PROVIDERS = {
             "openai",
             "https://api.openai.com/v1",
             recommended_model="gpt-5.2",
+            shipped_prices=True,
             # Its reasoning models refuse `max_tokens`.
             output_limit_field="max_completion_tokens",
         ),
@@ -64,8 +68,14 @@ PROVIDERS = {
         Provider("together", "openai", "https://api.together.ai/v1", include_usage=False),
         Provider("deepinfra", "openai", "https://api.deepinfra.com/v1/openai"),
         Provider("nvidia-nim", "openai", "https://integrate.api.nvidia.com/v1"),
-        Provider("bitdeer", "openai", "https://api-inference.bitdeer.ai/v1", include_usage=False),
-        Provider("vultr", "openai", "https://api.vultrinference.com/v1", include_usage=False),
+        Provider("bitdeer", "openai", "https://api-inference.bitdeer.ai/v1"),
+        Provider(
+            "vultr",
+            "openai",
+            "https://api.vultrinference.com/v1",
+            models_path="/models?format=openrouter",
+            include_usage=False,
+        ),
         Provider("ollama", "ollama", "http://localhost:11434", needs_key=False, embeddings=True),
         Provider("openai-compatible", "openai", None, needs_key=False, embeddings=True),
         Provider("fastembed", "fastembed", "", needs_key=False, embeddings=True),

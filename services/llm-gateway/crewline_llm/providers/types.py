@@ -94,3 +94,9 @@ def count(value: object) -> int | None:
 def label(value: object) -> str | None:
     """A name or an id fit to store: text, not empty, and of a sane length."""
     return value.replace("\0", "").strip()[:200] or None if isinstance(value, str) else None
+
+
+def section(parent: object, key: str) -> Json:
+    """The object under a key, or an empty one where either is missing, null or something else."""
+    value = parent.get(key) if isinstance(parent, dict) else None
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,242 @@
+"""What is particular to OpenAI's dialect, and to the providers that speak it."""
+
+import json
+from decimal import Decimal
+
+import pytest
+
+from crewline_llm.providers import ProviderError, client
+from crewline_standin import Fault, Model, Reply, Usage
+
+TOOLS = [{"type": "function", "function": {"name": "look"}}]
+
+
+def send(model, *chunks, end=b"data: [DONE]\n\n", newline=b"\n\n"):
+    lines = [c if isinstance(c, bytes) else b"data: " + json.dumps(c).encode() for c in chunks]
+    model.script("unused")
+    model.fail(Fault(body=b"".join(line + newline for line in lines) + end, after_frames=0))
+
+
+def delta(finish_reason=None, **fields):
+    return {"choices": [{"index": 0, "delta": fields, "finish_reason": finish_reason}]}
+
+
+def answer(model, body):
+    model.fail(Fault(body=json.dumps(body).encode()))
+
+
+@pytest.mark.rule("RN-666")
+async def test_usage_on_a_chunk_with_choices_is_used_and_not_passed_on(upstream, model):
+    usage = {"prompt_tokens": 9, "completion_tokens": 2, "cached_tokens": 4}
+    send(model, b": keep-alive", delta(content="Hi"), delta("eos") | {"usage": usage})
+    await upstream.chat("together", stream=True)
+    used = upstream.attempt.usage
+    assert (used.input_tokens, used.output_tokens, used.cached_input_tokens) == (9, 2, 4)
+    assert upstream.attempt.finish_reason == "stop"
+    assert not any("usage" in chunk for chunk in upstream.chunks)
+
+
+@pytest.mark.rule("RN-666")
+@pytest.mark.parametrize(
+    ("said", "kept"),
+    [
+        (3, 3),
+        (0, 0),
+        (None, None),
+        (-1, None),
+        (1.5, None),
+        ("3", None),
+        (True, None),
+        (2**63, None),
+    ],
+)
+async def test_only_a_whole_count_is_a_count(upstream, model, said, kept):
+    model.script(Reply("Hi", usage=Usage(10, 10, cached=said, reasoning=said)))
+    await upstream.chat("openai")
+    usage = upstream.attempt.usage
+    assert (usage.cached_input_tokens, usage.reasoning_tokens) == (kept, kept)
+
+
+@pytest.mark.rule("RN-665")
+@pytest.mark.parametrize(
+    ("provider", "usage", "cost"),
+    [
+        ("openrouter", {"cost": 0.00123}, Decimal("0.00123")),
+        ("openrouter", {"cost": 0}, 0),
+        ("openrouter", {"cost": -1}, None),
+        ("openrouter", {"cost": 1e300}, None),
+        ("openrouter", {"cost": "NaN"}, None),
+        ("openrouter", {"cost": 0.1, "is_byok": True}, None),
+        ("vultr", {"cost": 0.1}, None),
+    ],
+)
+async def test_only_openrouter_is_believed_about_the_cost(upstream, model, provider, usage, cost):
+    send(model, delta("stop", content="Hi"), {"choices": [], "usage": usage})
+    await upstream.chat(provider, stream=True)
+    assert upstream.attempt.usage.stated_cost_usd == cost
+    answer(model, {"choices": [{"message": {"content": "Hi"}}], "usage": usage})
+    await upstream.chat(provider)
+    assert upstream.attempt.usage.stated_cost_usd == cost
+
+
+ENDPOINTS = [{"provider": "Azure", "selected": False}, {"provider": "Google", "selected": True}]
+
+
+@pytest.mark.rule("RN-042")
+@pytest.mark.parametrize(
+    ("provider", "said", "served_by"),
+    [
+        ("openrouter", {"provider": "Amazon Bedrock"}, "Amazon Bedrock"),
+        ("openrouter", {"openrouter_metadata": {"endpoints": {"available": ENDPOINTS}}}, "Google"),
+        ("openrouter", {"provider": " "}, None),
+        ("openai", {"provider": "Someone"}, None),
+    ],
+)
+async def test_a_hub_names_who_served(upstream, model, provider, said, served_by):
+    send(model, delta("stop") | {"id": "gen-1"}, delta() | said)
+    await upstream.chat(provider, stream=True)
+    usage = upstream.attempt.usage
+    assert (usage.upstream_provider, usage.generation_id) == (served_by, "gen-1")
+
+
+@pytest.mark.rule("RN-583")
+async def test_only_a_hub_is_sent_the_routing_preference(upstream, model):
+    model.script("Hi")
+    await upstream.chat("openrouter", target={"routing": "price"})
+    await upstream.chat("together", target={"routing": "price"})
+    assert [request.body.get("provider") for request in model.requests] == [{"sort": "price"}, None]
+
+
+async def test_each_provider_gets_the_fields_that_it_knows(upstream, model):
+    model.script("Hi")
+    for provider in ("openai", "together"):
+        await upstream.chat(provider, stream=True, max_tokens=5, top_a={"deep": [1]})
+    openai, together = (request.body for request in model.requests)
+    assert openai.keys() - together.keys() == {"max_completion_tokens", "stream_options"}
+    assert together.keys() - openai.keys() == {"max_tokens"}
+    assert openai["top_a"] == together["top_a"] == {"deep": [1]}
+
+
+async def test_newer_gpt_models_get_tools_with_reasoning_off(upstream, model):
+    model.script("Hi")
+    for name, tools in [("gpt-6-sol", TOOLS), ("gpt-6-sol", []), ("gpt-5.2", TOOLS)]:
+        await upstream.chat("openai", target={"model": name}, tools=tools)
+    assert [r.body.get("reasoning_effort") for r in model.requests] == ["none", None, None]
+
+
+def fragment(index=None, call_id=None, **function):
+    return {"index": index, "id": call_id, "function": function}
+
+
+@pytest.mark.parametrize(
+    "fragments",
+    [
+        [
+            [fragment(0, "a", name="f", arguments='{"x"'), fragment(1, "b", name="g")],
+            [fragment(1, arguments="{}"), fragment(0, arguments=":1}")],
+        ],
+        [
+            [fragment(name="f", arguments='{"x"')],
+            [fragment(arguments=":1}"), fragment(name="g", arguments="{}")],
+        ],
+        [[fragment(0, name="f", arguments={"x": 1}), fragment(1, name="g", arguments="{}")]],
+    ],
+    ids=["interleaved", "unnumbered", "as objects"],
+)
+async def test_tool_call_fragments_are_joined(upstream, model, fragments):
+    chunks = [delta(tool_calls=some) for some in fragments]
+    send(model, *chunks, delta("tool_calls"), end=b"", newline=b"\r\n\r\n")
+    calls = (await upstream.chat("openai-compatible", stream=True))["tool_calls"]
+    assert [tuple(made["function"].values()) for made in calls] == [("f", '{"x":1}'), ("g", "{}")]
+    assert len({made["id"] for made in calls} - {None}) == 2
+
+
+async def test_signed_reasoning_goes_back_whole_and_only_to_its_own_dialect(upstream, model):
+    piece = {"type": "reasoning.text", "index": 0}
+    pieces = [piece | {"text": "Hm"}, piece | {"text": "m."}, piece | {"signature": "s"}]
+    send(model, *(delta(reasoning_details=[one]) for one in pieces), delta("stop", content="Hi"))
+    history = [{"role": "user", "content": "Hi"}, await upstream.chat("openrouter", stream=True)]
+    model.script("Fine.", repeat=True)
+    for provider in ("openrouter", "openai", "anthropic"):
+        await upstream.chat(provider, history)
+    sent = [request.body["messages"][1].get("reasoning_details") for request in model.requests[1:]]
+    assert sent == [[piece | {"text": "Hmm.", "signature": "s"}], None, None]
+
+
+@pytest.mark.rule("CL-07")
+@pytest.mark.parametrize("stream", [False, True])
+async def test_an_error_inside_a_200_keeps_its_code(upstream, model, stream):
+    answer(model, {"error": {"code": 429, "message": "Failed", "metadata": {"raw": "slow down"}}})
+    with pytest.raises(ProviderError, match="slow down") as caught:
+        await upstream.chat("openrouter", stream=stream)
+    assert caught.value.code == "rate_limit"
+
+
+@pytest.mark.rule("CL-07")
+async def test_an_empty_account_is_not_worth_a_retry(upstream, model):
+    model.fail(Fault(429, "You exceeded your current quota.", code="insufficient_quota"))
+    with pytest.raises(ProviderError) as caught:
+        await upstream.chat("openai")
+    assert (caught.value.code, caught.value.transient) == ("auth", False)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_an_endless_reply_is_cut_off(upstream, model, monkeypatch, stream):
+    monkeypatch.setattr(client, "MAX_REPLY_BYTES", 2**20)
+    model.fail(Fault(body=b"x" * 2**21))
+    with pytest.raises(ProviderError, match="over 1 MiB"):
+        await upstream.chat("openai", stream=stream)
+
+
+async def test_the_generic_provider_asks_for_an_address(upstream):
+    with pytest.raises(ProviderError, match="provider set openai-compatible --base-url"):
+        await upstream.chat("openai-compatible", target={"base_url": None})
+    assert not upstream.attempt.billable
+
+
+@pytest.mark.rule("RN-056", "CL-03")
+async def test_openrouter_lists_prices_and_capabilities(upstream, model):
+    model.models = [
+        Model("paid", 3, 15, 0.3, vision=True),
+        Model("free", 0, 0, tools=False),
+        Model("auto", -1e6, -1e6),
+    ]
+    paid, free, auto = (await upstream.models("openrouter")).values()
+    assert (paid.input_price, paid.output_price) == (3_000_000, 15_000_000)
+    assert (paid.cache_read_price, paid.cache_write_price) == (300_000, None)
+    assert (paid.supports_vision, paid.generates_image) == (True, False)
+    assert (paid.supports_tool_calling, free.supports_tool_calling) == (True, False)
+    assert (free.input_price, auto.input_price) == (0, None)
+
+
+@pytest.mark.rule("RN-056")
+@pytest.mark.parametrize(
+    ("provider", "listing", "price"),
+    [
+        ("together", [{"id": "m", "pricing": {"input": 0.88, "output": 0.88}}], 880_000),
+        ("together", [{"id": "m", "pricing": {"input": 0, "hourly": 4}}], None),
+        (
+            "deepinfra",
+            {"data": [{"id": "m", "metadata": {"pricing": {"input_tokens": 0.04}}}]},
+            40_000,
+        ),
+        ("deepinfra", {"data": [{"id": "m", "metadata": None}]}, None),
+        ("nvidia-nim", {"data": [{"id": "m"}, {"id": "m"}, {"id": ""}, {"id": 5}]}, None),
+    ],
+)
+async def test_each_listing_is_read_in_its_own_shape(upstream, model, provider, listing, price):
+    answer(model, listing)
+    [listed] = await upstream.providers.list_models(upstream.target(provider))
+    assert (listed.name, listed.input_price, listed.supports_tool_calling) == ("m", price, None)
+
+
+@pytest.mark.rule("RN-056")
+async def test_openai_gets_prices_windows_and_tools_from_shipped_data(upstream, model):
+    names = ["gpt-5.2", "gpt-5.4", "gpt-image-1", "unheard-of"]
+    answer(model, {"data": [{"id": name} for name in names]})
+    plain, tiered, image, unknown = (await upstream.models("openai")).values()
+    assert plain.output_price > plain.input_price > plain.cache_read_price > 0
+    assert (plain.context_window, plain.supports_tool_calling) == (400_000, True)
+    assert tiered.context_window <= 272_000
+    assert image.supports_tool_calling is False
+    assert (unknown.input_price, unknown.supports_tool_calling) == (None, None)
