@@ -1,0 +1,100 @@
+"""Listens, admits project tokens, and drains with the rest of the service."""
+
+import asyncio
+import ssl
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from aiohttp import web
+from opentelemetry.trace import SpanKind, StatusCode
+
+from crewline.common.v1.errors_pb2 import REASON_PERMISSION_DENIED
+from crewline.common.v1.identity_pb2 import ACTOR_KIND_TOKEN, Caller, Scope
+from crewline_common.errors import CrewlineError, not_found
+from crewline_common.identity import Identities, authenticate
+from crewline_common.rpcs import REQUESTS
+from crewline_common.service import DRAIN_SECONDS, Service
+from crewline_common.settings import Settings
+from crewline_common.tracing import continued, tracer
+from crewline_llm.metering.calls import Calls
+from crewline_llm.openai_api.refusals import Refusal
+from crewline_llm.openai_api.routes import Routes
+
+Route = Callable[[web.Request, Caller], Awaitable[web.StreamResponse]]
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+
+async def serve(service: Service[Any], calls: Calls, address: str) -> None:
+    routes = Routes(calls)
+    app = web.Application()
+    for method, path, route in (
+        ("POST", "/v1/chat/completions", routes.chat),
+        ("POST", "/v1/embeddings", routes.embeddings),
+        ("GET", "/v1/models", routes.models),
+        ("GET", "/v1/models/{id:.+}", routes.model),
+    ):
+        app.router.add_route(method, path, _guarded(f"{method} {path}", route, service.identities))
+    app.router.add_route("*", "/{path:.*}", _unknown)
+
+    runner = web.AppRunner(
+        app,
+        access_log=None,
+        handler_cancellation=True,  # A caller that hangs up stops the provider's meter too.
+        shutdown_timeout=DRAIN_SECONDS / 2,  # aiohttp waits twice.
+    )
+    await runner.setup()
+    host, _, port = address.rpartition(":")
+    tls = _tls(service.settings)
+    await web.TCPSite(runner, host.strip("[]"), int(port), ssl_context=tls, backlog=2048).start()
+
+    async def drain() -> None:
+        await service.stopping.wait()
+        await runner.cleanup()
+
+    service.cleanup.push_async_callback(asyncio.wait, [asyncio.create_task(drain())])
+
+
+def _tls(settings: Settings) -> ssl.SSLContext | None:
+    if not settings.tls_cert:
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(settings.tls_cert, settings.tls_key)
+    return context
+
+
+def _guarded(name: str, route: Route, identities: Identities) -> Handler:
+    async def handle(http: web.Request) -> web.StreamResponse:
+        code = "CANCELLED"
+        span = tracer.start_as_current_span(
+            name, continued(http.headers.get("traceparent", "")), SpanKind.SERVER
+        )
+        with span as current:
+            try:
+                response = await route(http, await _project_token(http, identities))
+                code = "OK"
+            except ConnectionError:
+                raise asyncio.CancelledError from None  # The caller hung up during a write.
+            except Exception as failure:
+                refusal = Refusal(failure)
+                code = refusal.error.code.name
+                current.set_status(StatusCode.ERROR, refusal.error.reason_name)
+                response = await refusal.send(http)
+            finally:
+                REQUESTS.labels(name, code).inc()
+        return response
+
+    return handle
+
+
+async def _project_token(http: web.Request, identities: Identities) -> Caller:
+    header = http.headers.get("Authorization", "")
+    caller = await authenticate(identities, header if header.isascii() else "", Scope())
+    if caller.actor.kind != ACTOR_KIND_TOKEN:
+        message = "This endpoint takes a project token. Make one with `crewline token create`."
+        raise CrewlineError(REASON_PERMISSION_DENIED, message)
+    return caller
+
+
+async def _unknown(http: web.Request) -> web.StreamResponse:
+    served = "POST /v1/chat/completions, POST /v1/embeddings and GET /v1/models"
+    return await Refusal(not_found(f"The gateway serves {served}.")).send(http)
