@@ -8,7 +8,7 @@ BENCHMARKS ?= $(filter-out benchmarks/_%,$(wildcard benchmarks/*.py))
 
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: help demo test lint format bench stubs migration released lock
+.PHONY: help demo test lint format bench k8s stubs migration released lock
 .DELETE_ON_ERROR:
 
 help: ## List the targets.
@@ -38,6 +38,10 @@ bench: stubs ## Run the benchmarks, or those in BENCHMARKS.
 	@failed=0; for each in $(BENCHMARKS); do \
 	  echo "== $$each"; $(VENV)/bin/python $$each || failed=1; \
 	done; exit $$failed
+
+k8s: $(VENV)/.dev ## Check every overlay against a real Kubernetes API server.
+	$(VENV)/bin/python tools/programs.py kustomize etcd kube-apiserver kubectl
+	$(VENV)/bin/python tools/check_k8s.py
 
 stubs: $(VENV)/.dev ## Generate the gRPC stubs.
 	$(VENV)/bin/python tools/stubs.py

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
@@ -38,7 +37,7 @@ def enum_word(enum: Any, number: int) -> str:
     return str(values[number].name.removeprefix(values[0].name.removesuffix("UNSPECIFIED")).lower())
 
 
-def _field(message: Message, field: FieldDescriptor) -> Any:
+def _field(message: Message, field: Any) -> Any:
     value = getattr(message, field.name)
     if field.has_presence and not message.HasField(field.name):
         return None

@@ -33,7 +33,7 @@ class State:
     def load(cls, home: Home) -> "State | None":
         """The last state that was saved. Its supervisor may have died since."""
         saved = home.read(_FILE)
-        return cls(**saved | {"phase": Phase(saved["phase"])}) if saved else None
+        return cls(Phase(saved.pop("phase")), **saved) if saved else None
 
     @staticmethod
     def exists(home: Home) -> bool:
