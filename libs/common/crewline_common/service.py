@@ -114,6 +114,7 @@ class Service(Generic[SettingsT]):
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self.stopping.set)
         await server.start()
+        await self._serve_probes()
         chores = [asyncio.ensure_future(chore()) for chore in self._chores]
         log.info("serving", address=self.settings.listen)
 
@@ -145,6 +146,15 @@ class Service(Generic[SettingsT]):
         publish = partial(relay, self.db, event_log, self.broker)
         self.repeat(publish, every=SWEEP_SECONDS, bell=events.BELL)
         self.repeat(partial(forget_old, self.db), every=24 * 3600)
+
+    async def _serve_probes(self) -> None:
+        """Health alone and without TLS, which the kubelet's gRPC probes can't speak."""
+        if self.settings.health_listen:
+            server = grpc.aio.server()
+            health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
+            server.add_insecure_port(self.settings.health_listen)
+            await server.start()
+            self.cleanup.push_async_callback(server.stop, None)
 
     def _server(self) -> grpc.aio.Server:
         server = grpc.aio.server(

@@ -35,6 +35,7 @@ class Settings(BaseSettings):
     environment: Literal["local", "production"] = "production"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     listen: str = "127.0.0.1:50051"
+    health_listen: str = ""
     metrics_listen: str = "127.0.0.1:9090"
     gates_address: str = "gates:50051"
     llm_gateway_address: str = "llm-gateway:50051"
