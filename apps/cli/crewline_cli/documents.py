@@ -41,6 +41,8 @@ def _field(message: Message, field: Any) -> Any:
     value = getattr(message, field.name)
     if field.has_presence and not message.HasField(field.name):
         return None
+    if isinstance(value, Mapping) and (enum := field.message_type.fields[1].enum_type):
+        return {key: enum_word(enum, number) for key, number in value.items()}
     if field.enum_type and field.is_repeated:
         return [enum_word(field.enum_type, number) for number in value]
     if field.enum_type:

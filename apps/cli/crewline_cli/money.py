@@ -1,7 +1,6 @@
 """US dollars as people type them."""
 
 import re
-import unicodedata
 from decimal import Decimal
 
 from crewline_cli.errors import UsageError
@@ -9,7 +8,7 @@ from crewline_common.money import MICROS_PER_USD
 
 MOST_DOLLARS = 1_000_000_000
 
-_AMOUNT = re.compile(r"(?:US\$|USD|\$)?\s*([0-9.,]*[0-9][.,]?)\s*(?:US\$|USD|\$)?", re.IGNORECASE)
+_AMOUNT = re.compile(r"(?:US\$|USD|\$)?\s*([\d.,]*\d\.?)\s*(?:US\$|USD|\$)?", re.IGNORECASE)
 _POINT = re.compile(r"\d*\.?\d*|[1-9]\d{0,2}(?:,\d{3})+\.\d*|[1-9]\d{0,2}(?:,\d{3}){2,}")
 _COMMA = re.compile(r"\d+,\d{1,2}|0,\d+")
 _EITHER = re.compile(r"[1-9]\d{0,2},\d{3}")
@@ -17,7 +16,7 @@ _EITHER = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 def parse_usd(typed: str) -> int:
     """The micros in `5`, `0.50`, `$5`, `2,50` or `1,000.00`."""
-    text = unicodedata.normalize("NFKC", typed).strip()
+    text = typed.replace("＄", "$").replace("．", ".").strip()
     if not text:
         raise UsageError("The amount is empty. A shell swallows `$5`: type 5, or '$5' in quotes.")
     number = found[1] if (found := _AMOUNT.fullmatch(text)) else ""
