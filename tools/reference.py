@@ -126,7 +126,7 @@ def api_pages() -> dict[Path, list[str]]:
             GENERATED,
             f"# {package}",
             "[Calling the services](../api.md) covers tokens, errors and retries. Under "
-            '"Who may call", a role is the least that a user needs, and a name in code is a service.',
+            '"Who may call", a role is the least that a user needs. A name in code is a service.',
             *(block for file in members for block in file.services()),
             "## Types",
             *(block for file in members for block in file.types()),

@@ -70,6 +70,7 @@ class Crewline:
         return {
             "CREWLINE_TOKEN": (user or self._user).token,
             "CREWLINE_OPENAI_URL": f"{self._cluster.http_url('llm-gateway')}/v1",
+            "CREWLINE_CONSOLE_URL": self._cluster.http_url("console"),
             **{address_variable(name): self._cluster.address(name) for name in SERVICES},
             **(env or {}),
         }

@@ -41,7 +41,8 @@ class Install:
     token: str = field(repr=False)
     ca_file: str = ""
     openai_url: str = ""
-    """Empty where the install doesn't say."""
+    console_url: str = ""
+    """Either URL is empty where the install doesn't say."""
     patient: bool = True
     """Whether a call waits for a service that is restarting, or fails at once."""
     _channels: dict[str, grpc.Channel] = field(default_factory=dict, init=False, repr=False)
@@ -75,9 +76,14 @@ class Install:
         return clients.connect(service, address, self.token, tls=tls, patient=self.patient)
 
     @cached_property
+    def workspaces(self) -> list[Workspace]:
+        stub = self.stub(WorkspaceServiceStub)
+        return list(stub.ListWorkspaces(ListWorkspacesRequest()).workspaces)
+
+    @cached_property
     def workspace(self) -> Workspace:
         """The one that CREWLINE_WORKSPACE names, or the one in use, or else the oldest."""
-        found = self.stub(WorkspaceServiceStub).ListWorkspaces(ListWorkspacesRequest()).workspaces
+        found = self.workspaces
         if not found:
             raise CommandError(
                 "You are in no workspace. Ask an owner to add you, or run "
@@ -107,6 +113,7 @@ def connect(login: Login | None = None) -> Install:
         {name: last_address(home, name) for name in SERVICES},
         (login or _login()).token or home.secret("owner_token"),
         openai_url=f"http://{last_address(home, 'llm-gateway/http')}/v1",
+        console_url=f"http://{last_address(home, 'console/http')}",
     )
 
 
@@ -117,7 +124,13 @@ def shared_install(login: Login | None = None) -> Install | None:
         return None
     if not login.token:
         raise CommandError("A shared install needs your token. Set CREWLINE_TOKEN.")
-    return Install(addresses, login.token, login.ca_file, os.environ.get("CREWLINE_OPENAI_URL", ""))
+    return Install(
+        addresses,
+        login.token,
+        login.ca_file,
+        openai_url=os.environ.get("CREWLINE_OPENAI_URL", ""),
+        console_url=os.environ.get("CREWLINE_CONSOLE_URL", ""),
+    )
 
 
 def _login() -> Login:

@@ -1,5 +1,6 @@
 """Which project a command is about."""
 
+import os
 from difflib import get_close_matches
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from crewline.gates.v1.projects_pb2 import ListProjectsRequest, Project
 from crewline.gates.v1.projects_pb2_grpc import ProjectServiceStub
 from crewline_cli.errors import CommandError, UsageError
 from crewline_cli.install import Install
+from crewline_cli.output import note
 
 NAMES_SHOWN = 10
 
@@ -24,8 +26,8 @@ ProjectOption = Annotated[
 ]
 
 
-def list_projects(install: Install) -> list[Project]:
-    request = ListProjectsRequest(workspace_id=install.workspace.id)
+def list_projects(install: Install, workspace_id: str = "") -> list[Project]:
+    request = ListProjectsRequest(workspace_id=workspace_id or install.workspace.id)
     return list(install.stub(ProjectServiceStub).ListProjects(request).projects)
 
 
@@ -34,34 +36,52 @@ def find_project(install: Install, name_or_id: str) -> Project | None:
 
 
 def choose_project(install: Install, name_or_id: str | None) -> Project:
-    """The one that was named, or the only one, or the one that this folder is a checkout of."""
-    projects = list_projects(install)
-    names = [project.name for project in projects]
-    if not projects:
+    """The one that was named, or the one that this folder is a checkout of, or the only one.
+
+    A project of another workspace, such as the demo's, makes that the command's workspace.
+    """
+    own = list_projects(install)
+    others = {each.id: each for each in install.workspaces if each.id != install.workspace.id}
+    if os.environ.get("CREWLINE_WORKSPACE"):
+        others = {}
+    further = [project for each in others for project in list_projects(install, each)]
+    chosen = _by_name(own, further, name_or_id) if name_or_id else _implied(install, own, further)
+    if chosen.workspace_id in others:
+        install.workspace = others[chosen.workspace_id]
+        note(f"Project {chosen.name}, in the workspace {install.workspace.name}.")
+    return chosen
+
+
+def _by_name(own: list[Project], further: list[Project], name_or_id: str) -> Project:
+    if chosen := _named(own, name_or_id) or _named(further, name_or_id):
+        return chosen
+    names = [project.name for project in own or further]
+    if close := get_close_matches(name_or_id, names, n=1):
+        raise CommandError(f"There is no project {name_or_id!r}. Did you mean {close[0]!r}?")
+    raise CommandError(f"There is no project {name_or_id!r}. Yours are: {_some(names) or 'none'}.")
+
+
+def _implied(install: Install, own: list[Project], further: list[Project]) -> Project:
+    candidates = own or further
+    if not candidates:
         raise CommandError(
             'There is no project yet. Start one with `crewline run "IDEA"` or '
             '`crewline task "CHANGE" --repo PATH`.'
         )
-    if name_or_id:
-        if chosen := _named(projects, name_or_id):
+    if len(own + further) > 1:
+        from crewline_cli import checkout
+
+        if chosen := _named(own + further, checkout.find_project(install) or ""):
             return chosen
-        if close := get_close_matches(name_or_id, names, n=1):
-            raise CommandError(f"There is no project {name_or_id!r}. Did you mean {close[0]!r}?")
-        raise CommandError(f"There is no project {name_or_id!r}. Yours are: {_some(names)}.")
-    if len(projects) == 1:
-        return projects[0]
-
-    from crewline_cli import checkout
-
-    if chosen := _named(projects, checkout.find_project(install) or ""):
-        return chosen
-    raise UsageError(f"Say which project with -p: {_some(names)}.")
+    if len(candidates) > 1:
+        raise UsageError(f"Say which project with -p: {_some([each.name for each in candidates])}.")
+    return candidates[0]
 
 
 def _named(projects: list[Project], name_or_id: str) -> Project | None:
     exact = [each for each in projects if name_or_id in (each.id, each.name)]
     alike = [each for each in projects if name_or_id.strip().casefold() == each.name.casefold()]
-    return exact[0] if exact else alike[0] if len(alike) == 1 else None
+    return (exact or alike)[0] if len(exact or alike) == 1 else None
 
 
 def _some(names: list[str]) -> str:

@@ -1,14 +1,18 @@
 """`up`, `down`, `status`, `console` and `serve`."""
 
+import json
 import os
 import sys
+from contextlib import closing
 from dataclasses import asdict
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 import typer
 
-from crewline_cli.errors import UsageError
-from crewline_cli.output import Json, emit, say, table
+from crewline_cli.errors import CommandError, UsageError
+from crewline_cli.output import Json, emit, interactive, say, table
 from crewline_cli.stack import control, idle
 from crewline_cli.stack.home import Home
 from crewline_cli.stack.ports import last_address
@@ -43,11 +47,47 @@ def status(as_json: Json = False) -> None:
 
 
 @app.command()
+def console(
+    no_open: Annotated[bool, typer.Option("--no-open", help="Only print the link.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Open the web console, signed in. The link works once, within five minutes."""
+    from crewline_cli.install import connect
+
+    install = connect()
+    if not install.console_url:
+        raise CommandError("Set CREWLINE_CONSOLE_URL to the address of the install's console.")
+    link = _sign_in_link(install.console_url, install.token)
+    if as_json:
+        emit({"url": link})
+    else:
+        say(link)
+    if interactive() and not (no_open or as_json):
+        typer.launch(link)
+
+
+@app.command()
 def serve(name: Annotated[str, typer.Argument(help=f"One of {', '.join(EVERYTHING)}.")]) -> None:
     """Run one service in the foreground, as a container does. It reads CREWLINE_* variables."""
     if name not in EVERYTHING:
         raise UsageError(f"There is no service {name!r}. Choose from {', '.join(EVERYTHING)}.")
     os.execv(sys.executable, [sys.executable, "-P", "-m", EVERYTHING[name].package])
+
+
+def _sign_in_link(console_url: str, token: str) -> str:
+    url = urlsplit(console_url)
+    connect = HTTPSConnection if url.scheme == "https" else HTTPConnection
+    try:
+        with closing(connect(url.netloc, timeout=30)) as connection:
+            connection.request(
+                "POST", "/signin/ticket", headers={"Authorization": f"Bearer {token}"}
+            )
+            answer = json.load(connection.getresponse())
+    except (OSError, HTTPException, ValueError) as error:
+        raise CommandError(f"The console at {console_url} didn't answer: {error}.") from error
+    if "path" not in answer:
+        raise CommandError(answer.get("error", "The console refused to sign you in."))
+    return f"{url.scheme}://{url.netloc}{answer['path']}"
 
 
 def _report(home: Home) -> dict[str, Any]:
