@@ -68,7 +68,9 @@ def render(operations, statements):
     def plain(kind, item, _context):
         return "sa.LargeBinary()" if kind == "type" and isinstance(item, Proto) else False
 
-    lines = render_python_code(operations, render_item=plain).splitlines()
+    context = MigrationContext.configure(dialect_name="postgresql")
+    code = render_python_code(operations, render_item=plain, migration_context=context)
+    lines = code.splitlines()
     lines = [line for line in lines if "###" not in line]
     lines += [f'    op.execute("""{statement}""")' for statement in statements]
     return "\n".join(lines).strip()

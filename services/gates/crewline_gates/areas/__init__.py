@@ -1,0 +1,1 @@
+"""A project's areas, and how many agents each may run at once."""

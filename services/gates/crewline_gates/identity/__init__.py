@@ -1,0 +1,1 @@
+"""Who is calling: users, their tokens, and the grants that agents carry."""

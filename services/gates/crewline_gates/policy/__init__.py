@@ -1,0 +1,1 @@
+"""What agents may do unasked: permissions, autonomy, ceilings, and the decision."""

@@ -1,0 +1,81 @@
+"""A project's settings: their defaults, their limits, and how a change applies."""
+
+import re
+from collections.abc import Sequence
+
+from cryptography import x509
+
+from crewline.gates.v1 import projects_pb2 as pb
+from crewline_common.errors import invalid
+
+COMMANDS = ("setup_command", "test_command", "start_command")
+MAX_BYTES = 512 * 1024
+MAX_COMMAND_LENGTH = 10_000
+
+DEFAULTS = pb.ProjectSettings(
+    command_timeout_seconds=600,
+    output_limit_bytes=32_768,
+    breaker_threshold=3,
+    landing_mode=pb.LANDING_MODE_BATCH,
+    story_promotion=pb.STORY_PROMOTION_AUTO,
+)
+_RANGES = {
+    "command_timeout_seconds": (1, 24 * 3600),
+    "output_limit_bytes": (1024, 512 * 1024),
+    "task_cap_micros": (1, 10**12),
+    "breaker_threshold": (1, 100),
+    "landing_mode": (1, len(pb.LandingMode.keys()) - 1),
+    "story_promotion": (1, len(pb.StoryPromotion.keys()) - 1),
+}
+_HOST = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?", re.ASCII)
+
+
+def with_defaults(stored: pb.ProjectSettings) -> pb.ProjectSettings:
+    settings = pb.ProjectSettings()
+    settings.MergeFrom(DEFAULTS)
+    settings.MergeFrom(stored)
+    return settings
+
+
+def changed(
+    stored: pb.ProjectSettings, new: pb.ProjectSettings, fields: Sequence[str]
+) -> pb.ProjectSettings:
+    """`stored`, with these fields as `new` has them or lacks them."""
+    known = pb.ProjectSettings.DESCRIPTOR.fields_by_name
+    if not fields or not set(fields) <= set(known):
+        raise invalid(f"Name the settings to change, among: {', '.join(known)}.")
+    kept = {field.name: value for field, value in stored.ListFields() if field.name not in fields}
+    taken = {field.name: value for field, value in new.ListFields() if field.name in fields}
+    return pb.ProjectSettings(**kept, **taken)
+
+
+def check_settings(settings: pb.ProjectSettings) -> None:
+    if settings.ByteSize() > MAX_BYTES:
+        raise invalid(f"A project's settings can't be larger than {MAX_BYTES // 1024} KiB.")
+    for field, value in settings.ListFields():
+        if bounds := _RANGES.get(field.name):
+            if not bounds[0] <= value <= bounds[1]:
+                raise invalid(f"{field.name} must be from {bounds[0]:,} to {bounds[1]:,}.")
+        elif field.name in COMMANDS and (len(value) > MAX_COMMAND_LENGTH or "\0" in value):
+            raise invalid(
+                f"{field.name} must be text, of {MAX_COMMAND_LENGTH:,} characters at most."
+            )
+    for name, value in settings.variables.items():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
+            raise invalid(f"`{name}` can't be a variable: use letters, digits and underscores.")
+    for mirror in settings.mirrors:
+        if not _HOST.fullmatch(mirror):
+            raise invalid(f"`{mirror}` isn't a mirror. Write `host` or `host:port`.")
+    if settings.ca_certificate:
+        _check_certificate(settings.ca_certificate)
+
+
+def _check_certificate(pem: str) -> None:
+    if "PRIVATE KEY" in pem:
+        raise invalid(
+            "That holds a private key, which agents could read. Give the certificate alone."
+        )
+    try:
+        x509.load_pem_x509_certificates(pem.encode())
+    except ValueError as error:
+        raise invalid("The certificate isn't PEM (`-----BEGIN CERTIFICATE-----`).") from error

@@ -1,0 +1,1 @@
+"""The declared gates, and what proves each."""

@@ -1,0 +1,1 @@
+"""The gates that a pull request passes, and their verdicts."""

@@ -1,0 +1,1 @@
+"""Workspaces, and who has which role in them."""
