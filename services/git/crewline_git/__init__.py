@@ -1,0 +1,1 @@
+"""The git service: repositories, forges, pull requests and merges, and reading code."""

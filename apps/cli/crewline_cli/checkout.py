@@ -1,0 +1,311 @@
+"""A user's own checkout. It is only read, except by `pull`."""
+
+import re
+import shlex
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+from urllib.parse import unquote, urlsplit
+
+from crewline.common.v1.errors_pb2 import Reason
+from crewline.git.v1 import repositories_pb2 as pb
+from crewline.git.v1.code_pb2 import GetCommitRequest
+from crewline.git.v1.code_pb2_grpc import CodeServiceStub
+from crewline.git.v1.repositories_pb2_grpc import RepositoryServiceStub
+from crewline.git.v1.transfer_pb2 import DownloadRequest, UploadRequest
+from crewline_cli import bundles
+from crewline_cli.errors import CommandError
+from crewline_cli.install import Install
+from crewline_cli.local_git import Git, GitFailedError
+from crewline_common.errors import CrewlineError
+
+# For calls that may wait for a forge to send a whole repository.
+PATIENCE_SECONDS = 3600
+DETACHED = "detached"
+LAST_COPY = "imported/checkout"
+CLONE_MARK = "crewline.project"
+FILES_NAMED = 5
+
+_URL = re.compile(r"[a-z][a-z0-9+.-]*::?/|[\w.-]+@[\w.-]+:|[a-z0-9-]+(\.[a-z0-9-]+)+/[^/]+/.", re.I)
+
+
+@dataclass(frozen=True)
+class Checkout:
+    path: Path
+    """Its root, whichever folder in it was named."""
+    branch: str
+    commit: str
+
+    @property
+    def name(self) -> str:
+        return self.path.name.removesuffix(".git")
+
+    @property
+    def git(self) -> Git:
+        return Git(self.path)
+
+    def uncommitted(self) -> list[str]:
+        """The paths that differ from HEAD, and the new ones that aren't ignored."""
+        status = self.git.attempt("status", "--porcelain", "-z", "--no-renames", "-unormal") or ""
+        return [record[3:] for record in status.split("\0") if record]
+
+    def target(self, repository: pb.Repository) -> str:
+        """The branch that its work merges into: its own, unless that is fed through `dev`."""
+        through_dev = repository.bootstrapped and self.branch == repository.default_branch
+        return repository.work_branch if through_dev else self.branch
+
+
+@dataclass(frozen=True)
+class Start:
+    """What a delivery starts from. The branch is empty if the project has no repository yet."""
+
+    branch: str = ""
+    commit: str = ""
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Cloned:
+    path: Path
+    branch: str
+    commit: str
+
+
+@dataclass(frozen=True)
+class Pulled:
+    outcome: Literal["up_to_date", "fast_forwarded", "branched"]
+    path: Path
+    branch: str
+    commit: str
+    merge_command: str = ""
+
+
+def locate(source: str) -> Checkout | str:
+    """The checkout that a path is in, or a URL as it was given."""
+    path = _as_path(source)
+    if path is None:
+        return source.strip()
+    root = _root(path)
+    git = Git(root)
+    if not (commit := git.attempt("rev-parse", "--verify", "HEAD^{commit}")):
+        raise CommandError(f"{root} has no commit yet. Make one with `git add -A && git commit`.")
+    if git("rev-parse", "--show-object-format") != "sha1":
+        raise CommandError(f"{root} uses SHA-256 object ids, which Crewline doesn't support.")
+    head = git.attempt("symbolic-ref", "--quiet", "HEAD") or DETACHED
+    return Checkout(root, head.removeprefix("refs/heads/"), commit)
+
+
+def source_name(source: str) -> str:
+    """A name for the project that adopts it."""
+    found = locate(source)
+    if isinstance(found, Checkout):
+        return found.name
+    return re.split("[/:]", found.rstrip("/"))[-1].removesuffix(".git")
+
+
+def find_project(install: Install, source: str = ".") -> str | None:
+    """The id of the project that last adopted this folder or URL, or that it was cloned from."""
+    return next(iter(projects_of(install, source)), None)
+
+
+def projects_of(install: Install, source: str) -> list[str]:
+    try:
+        root = (path := _as_path(source)) and _root(path)
+    except CommandError:
+        return []
+    if root:
+        request = pb.FindProjectsRequest(checkout_path=str(root))
+    else:
+        request = pb.FindProjectsRequest(url=source)
+    adopters = install.stub(RepositoryServiceStub).FindProjects(request).project_ids
+    cloned_from = Git(root).attempt("config", "--local", CLONE_MARK) if root else None
+    return [*adopters, *filter(None, [cloned_from])]
+
+
+def send_head(install: Install, project_id: str, checkout: Checkout) -> pb.Checkout:
+    """Uploads what the git service lacks of the checkout's HEAD."""
+    git = checkout.git
+    first = UploadRequest(project_id=project_id, commit=checkout.commit, keep_as=LAST_COPY)
+    sent = pb.Checkout(path=str(checkout.path), branch=checkout.branch, commit=checkout.commit)
+    known = [*_tips(install, project_id).values(), _last_copy(install, project_id)]
+    haves = [commit for commit in dict.fromkeys(known) if commit and git.has(commit)]
+    shallow = checkout.path / git("rev-parse", "--git-path", "shallow")
+    first.shallow.extend(shallow.read_text().split() if shallow.exists() else [])
+    if not haves and git.attempt("config", "--get-regexp", r"^remote\..*\.promisor$"):
+        # A partial clone would have to download every old file to send its history.
+        first.shallow.append(checkout.commit)
+    try:
+        bundles.upload(install, git, first, haves)
+    except CrewlineError as error:
+        if not haves or error.reason not in (
+            Reason.REASON_INVALID_ARGUMENT,
+            Reason.REASON_NOT_FOUND,
+        ):
+            raise
+        # The checkout has been deepened since, so those commits reach more here than there.
+        bundles.upload(install, git, first, [])
+    return sent
+
+
+def copy_in(install: Install, project_id: str, source: str | None = None) -> Start:
+    """Gives the project its checkout's HEAD, if it has one here. Called before every delivery."""
+    repositories = install.stub(RepositoryServiceStub)
+    if not (repository := repository_of(install, project_id)):
+        return Start()
+    checkout = _own_checkout(install, repository, source)
+    if not checkout or repository.url:
+        request = pb.GetBranchRequest(project_id=project_id)
+        branch = repositories.GetBranch(request, timeout=PATIENCE_SECONDS).branch
+        warnings = list(repository.warnings)
+        if repository.checkout_path:
+            warnings.append(
+                f"Your checkout isn't at {repository.checkout_path}, so the work starts from its "
+                "last copy. If it has moved, run `crewline repo adopt PATH`."
+            )
+        elif checkout and (checkout.commit != branch.commit or checkout.uncommitted()):
+            warnings.append(
+                f"The work starts from {branch.name} on {repository.url}, not from here."
+            )
+        return Start(branch.name, branch.commit, warnings)
+
+    sent = send_head(install, project_id, checkout)
+    sent.branch = checkout.target(repository)
+    tip = _tips(install, project_id).get(sent.branch, "")
+    imported = repositories.ImportCheckout(
+        pb.ImportCheckoutRequest(
+            project_id=project_id,
+            checkout=sent,
+            pulled_commit=tip if tip and checkout.git.has(tip) else "",
+        )
+    )
+    warnings = list(imported.repository.warnings)
+    if files := checkout.uncommitted():
+        more = f" and {len(files) - FILES_NAMED} more" if len(files) > FILES_NAMED else ""
+        named = ", ".join(files[:FILES_NAMED]) + more
+        warnings.append(f"The agents won't see your uncommitted changes: {named}.")
+    if imported.branch.commit != checkout.commit:
+        warnings.append("The work also builds on merged work that you haven't pulled yet.")
+    return Start(imported.branch.name, imported.branch.commit, warnings)
+
+
+def clone(install: Install, project_id: str, folder: Path, ref: str = "") -> Cloned:
+    """Checks out a branch, by default the one that work merges into, or a commit."""
+    folder = folder.expanduser().absolute()
+    if (existed := folder.exists()) and (not folder.is_dir() or any(folder.iterdir())):
+        raise CommandError(f"{folder} already exists and isn't an empty folder. Name a new one.")
+    request = pb.GetRepositoryRequest(project_id=project_id)
+    repository = install.stub(RepositoryServiceStub).GetRepository(request).repository
+    ref = ref or repository.work_branch
+    folder.mkdir(parents=True, exist_ok=True)
+    git = Git(folder)
+    try:
+        git("init", "--quiet", "--object-format=sha1")
+        wanted = DownloadRequest(project_id=project_id, ref=ref)
+        commit, shallow = bundles.download(install, git, wanted)
+        if shallow:
+            (folder / ".git" / "shallow").write_text("".join(f"{each}\n" for each in shallow))
+        branch = ref if ref in _tips(install, project_id) else ""
+        git("checkout", "--quiet", *(["-B", branch] if branch else ["--detach"]), commit)
+        git("config", CLONE_MARK, project_id)
+        if repository.url:
+            git("remote", "add", "origin", f"{repository.url}.git")
+    except BaseException:
+        shutil.rmtree(folder / ".git" if existed else folder, ignore_errors=True)
+        raise
+    return Cloned(folder, branch, commit)
+
+
+def pull(install: Install, project_id: str) -> Pulled:
+    """Fast-forwards the checkout. If that can't be done, leaves the work on a new branch."""
+    request = pb.GetRepositoryRequest(project_id=project_id)
+    repository = install.stub(RepositoryServiceStub).GetRepository(request).repository
+    if not (checkout := _own_checkout(install, repository)):
+        raise CommandError(
+            f"The work is on {repository.url}. Get it with `git pull`."
+            if repository.url
+            else "Run this in the project's checkout, or make one with `crewline clone FOLDER`."
+        )
+    git, target = checkout.git, checkout.target(repository)
+    branch = target if target in _tips(install, project_id) else repository.work_branch
+    last_copy = _last_copy(install, project_id)
+    haves = [commit for commit in (checkout.commit, last_copy) if commit and git.has(commit)]
+    wanted = DownloadRequest(project_id=project_id, ref=branch, haves=haves)
+    commit, _ = bundles.download(install, git, wanted)
+
+    contained = git.attempt("merge-base", "--is-ancestor", commit, "HEAD") is not None
+    if contained or (commit == last_copy and len(haves) == 2):
+        return Pulled("up_to_date", checkout.path, checkout.branch, checkout.commit)
+    forward = ("merge", "--ff-only", "--no-autostash", "--no-overwrite-ignore", "--quiet", commit)
+    if branch == target and git.attempt(*forward) is not None:
+        return Pulled("fast_forwarded", checkout.path, checkout.branch, commit)
+    name = f"crewline-{commit[:7]}"
+    if not git.attempt("rev-parse", "--verify", f"refs/heads/{name}"):
+        git("branch", name, commit)
+    elsewhere = [] if Path.cwd().is_relative_to(checkout.path) else ["-C", str(checkout.path)]
+    command = shlex.join(["git", *elsewhere, "merge", name])
+    return Pulled("branched", checkout.path, name, commit, command)
+
+
+def repository_of(install: Install, project_id: str) -> pb.Repository | None:
+    request = pb.GetRepositoryRequest(project_id=project_id)
+    try:
+        return install.stub(RepositoryServiceStub).GetRepository(request).repository
+    except CrewlineError as error:
+        if error.reason == Reason.REASON_NO_REPOSITORY:
+            return None
+        raise
+
+
+def _as_path(source: str) -> Path | None:
+    if not source.strip():
+        raise CommandError("Name the repository's folder or URL.")
+    if source.startswith("file://"):
+        return Path(unquote(urlsplit(source).path))
+    path = Path(source).expanduser()
+    return None if _URL.match(source.strip()) and not path.exists() else path
+
+
+def _root(path: Path) -> Path:
+    if not path.is_dir():
+        raise CommandError(f"There is no folder {path}.")
+    git = Git(path)
+    try:
+        bare = git("rev-parse", "--is-bare-repository") == "true"
+        return Path(git("rev-parse", "--absolute-git-dir" if bare else "--show-toplevel"))
+    except GitFailedError as error:
+        if "not a git repository" not in str(error):
+            raise
+        raise CommandError(
+            f"{path.absolute()} is not a git repository. Make it one with "
+            "`git init && git add -A && git commit`."
+        ) from None
+
+
+def _own_checkout(
+    install: Install, repository: pb.Repository, source: str | None = None
+) -> Checkout | None:
+    """A path that the service names is used only if this user adopted it."""
+    for candidate in filter(None, [source, ".", repository.checkout_path]):
+        if repository.project_id in projects_of(install, candidate):
+            found = locate(candidate)
+            return found if isinstance(found, Checkout) else None
+    return None
+
+
+def _tips(install: Install, project_id: str) -> dict[str, str]:
+    if not repository_of(install, project_id):
+        return {}
+    request = pb.ListBranchesRequest(project_id=project_id)
+    listed = install.stub(RepositoryServiceStub).ListBranches(request, timeout=PATIENCE_SECONDS)
+    return {branch.name: branch.commit for branch in listed.branches}
+
+
+def _last_copy(install: Install, project_id: str) -> str:
+    request = GetCommitRequest(project_id=project_id, ref=LAST_COPY)
+    try:
+        return install.stub(CodeServiceStub).GetCommit(request).commit.id
+    except CrewlineError as error:
+        if error.reason in (Reason.REASON_NOT_FOUND, Reason.REASON_NO_REPOSITORY):
+            return ""
+        raise

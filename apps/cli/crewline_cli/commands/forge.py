@@ -1,0 +1,135 @@
+"""`crewline forge`: your connections to GitHub, GitLab and Gitea."""
+
+import sys
+import time
+import webbrowser
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from typing import Annotated
+from urllib.parse import parse_qsl, urlsplit
+
+import typer
+
+from crewline.git.v1 import connections_pb2 as pb
+from crewline.git.v1.connections_pb2_grpc import ConnectionServiceStub
+from crewline_cli import install
+from crewline_cli.errors import CommandError, UsageError
+from crewline_cli.output import Json, emit, interactive, note, say, table
+from crewline_cli.projects import ProjectOption, choose_project
+
+SIGN_IN_SECONDS = 600
+
+app = typer.Typer()
+
+ForgeUrl = Annotated[str, typer.Argument(metavar="FORGE", help="Such as github.com.")]
+
+
+@app.command()
+def connect(
+    forge_url: ForgeUrl,
+    provider: Annotated[
+        str, typer.Option(help="github, gitlab or gitea, for a self-hosted forge.")
+    ] = "",
+    token_stdin: Annotated[
+        bool, typer.Option("--token-stdin", help="Read a personal token from standard input.")
+    ] = False,
+    oauth: Annotated[bool, typer.Option("--oauth", help="Sign in with a browser.")] = False,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="For OAuth's redirect. Default: a free one.")
+    ] = 0,
+    as_json: Json = False,
+) -> None:
+    """Let the workspaces whose key holder you are act on a forge as you."""
+    if (oauth and token_stdin) or not (oauth or token_stdin or interactive()):
+        raise UsageError("Give either --token-stdin or --oauth.")
+    connections = install.connect().stub(ConnectionServiceStub)
+    if oauth:
+        connection = _sign_in(connections, forge_url, port)
+    else:
+        token = (
+            sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
+            if token_stdin
+            else typer.prompt("Personal token", hide_input=True, err=True)
+        )
+        request = pb.ConnectRequest(forge_url=forge_url, provider=provider, token=token)
+        connection = connections.Connect(request).connection
+    if as_json:
+        emit(connection)
+    else:
+        say(f"Connected to {connection.forge_url} as {connection.account}.")
+
+
+@app.command("list")
+def list_connections(as_json: Json = False) -> None:
+    """List your connections."""
+    connections = install.connect().stub(ConnectionServiceStub)
+    found = connections.ListConnections(pb.ListConnectionsRequest()).connections
+    if as_json:
+        emit(list(found))
+        return
+    table(
+        ["forge", "provider", "account", "by"],
+        [(c.forge_url, c.provider, c.account, "OAuth" if c.oauth else "token") for c in found],
+        empty="No connections. Add one with `crewline forge connect github.com`.",
+    )
+
+
+@app.command()
+def disconnect(forge_url: ForgeUrl) -> None:
+    """Forget your credential for a forge."""
+    connections = install.connect().stub(ConnectionServiceStub)
+    connections.Disconnect(pb.DisconnectRequest(forge_url=forge_url))
+    say("Disconnected. The token itself works until you revoke it on the forge.")
+
+
+@app.command()
+def use(
+    url: Annotated[str, typer.Argument(help="Such as github.com/acme/links, or `local`.")],
+    project: ProjectOption = None,
+) -> None:
+    """Say where a project's repository is to be made, once its work needs one."""
+    here = install.connect()
+    chosen = choose_project(here, project)
+    request = pb.UseForgeRequest(project_id=chosen.id, url="" if url == "local" else url)
+    here.stub(ConnectionServiceStub).UseForge(request)
+    say(f"The repository of {chosen.name} will be {url}.")
+
+
+def _sign_in(connections: ConnectionServiceStub, forge_url: str, port: int) -> pb.Connection:
+    """The forge sends the browser back to a port on this machine, with a code to redeem."""
+    answer: dict[str, str] = {}
+
+    class Callback(BaseHTTPRequestHandler):
+        timeout = 5
+
+        def do_GET(self) -> None:
+            query = dict(parse_qsl(urlsplit(self.path).query))
+            ours = query.get("state") == state
+            answer.update(query if ours else {})
+            self.send_response(200 if ours else 404)
+            self.send_header("Content-Type", "text/plain")
+            self.end_headers()
+            self.wfile.write(b"You can go back to the terminal." if ours else b"")
+
+        def log_message(self, format: str, *args: object) -> None:
+            pass
+
+    try:
+        server = HTTPServer(("127.0.0.1", port), Callback)
+    except OSError as error:
+        raise CommandError(f"Port {port} can't be used: {error.strerror}.") from None
+    with server:
+        redirect_uri = f"http://127.0.0.1:{server.server_port}/"
+        request = pb.StartOAuthRequest(forge_url=forge_url, redirect_uri=redirect_uri)
+        url = connections.StartOAuth(request).authorize_url
+        state = dict(parse_qsl(urlsplit(url).query))["state"]
+        note(f"Sign in at {url}")
+        if interactive():
+            webbrowser.open(url)
+        server.timeout, deadline = 1, time.monotonic() + SIGN_IN_SECONDS
+        while not answer and time.monotonic() < deadline:
+            server.handle_request()
+    if "code" not in answer:
+        raise CommandError(f"The sign-in didn't finish: {answer.get('error', 'no answer came')}.")
+    return connections.FinishOAuth(
+        pb.FinishOAuthRequest(code=answer["code"], state=state)
+    ).connection

@@ -1,0 +1,62 @@
+"""Wires the git service's features."""
+
+import aiohttp
+
+from crewline.gates.v1.actions_pb2_grpc import ActionServiceStub
+from crewline.gates.v1.workspaces_pb2_grpc import WorkspaceServiceStub
+from crewline.git.v1 import (
+    bootstrap_pb2,
+    code_pb2,
+    connections_pb2,
+    pull_requests_pb2,
+    repositories_pb2,
+    transfer_pb2,
+)
+from crewline_common.service import Service
+from crewline_common.vault import Vault
+from crewline_git.approvals import Approvals
+from crewline_git.bootstrap.rpcs import Bootstraps
+from crewline_git.bootstrap.runner import Runner
+from crewline_git.code.rpcs import Code
+from crewline_git.connections.keyring import Keyring
+from crewline_git.connections.oauth import OAuth
+from crewline_git.connections.rpcs import Connections
+from crewline_git.providers.api import Web
+from crewline_git.pull_requests.landing import Landings
+from crewline_git.pull_requests.rpcs import PullRequests
+from crewline_git.repositories.origins import Origins
+from crewline_git.repositories.registry import Registry
+from crewline_git.repositories.rpcs import Repositories
+from crewline_git.settings import Settings
+from crewline_git.store.shelf import Shelf
+from crewline_git.transfer import Transfers
+
+RESUME_SECONDS = 30
+
+
+async def wire(service: Service[Settings]) -> None:
+    settings, db, gates = service.settings, service.db, service.channel("gates")
+    shelf = Shelf(settings.data_dir / "repositories")
+    await shelf.prepare()
+    session = aiohttp.ClientSession(trust_env=True, cookie_jar=aiohttp.DummyCookieJar())
+    web = Web(await service.cleanup.enter_async_context(session))
+
+    oauth = OAuth(web, settings)
+    vault = Vault(settings.master_key, settings.previous_master_key)
+    keyring = Keyring(db, vault, oauth, WorkspaceServiceStub(gates))
+    if settings.previous_master_key:
+        await keyring.rewrap()
+    registry = Registry(db, shelf, keyring, web)
+    approvals = Approvals(ActionServiceStub(gates))
+    runner = Runner(db, registry)
+    landings = Landings(db, registry, approvals)
+    origins = Origins(db, registry, runner)
+
+    service.serve(connections_pb2.DESCRIPTOR, Connections(db, settings, web, keyring, oauth))
+    service.serve(repositories_pb2.DESCRIPTOR, Repositories(db, registry, origins, approvals))
+    service.serve(bootstrap_pb2.DESCRIPTOR, Bootstraps(registry, runner))
+    service.serve(pull_requests_pb2.DESCRIPTOR, PullRequests(db, registry, approvals, landings))
+    service.serve(transfer_pb2.DESCRIPTOR, Transfers(registry, settings.max_upload_bytes))
+    service.serve(code_pb2.DESCRIPTOR, Code(registry))
+    service.repeat(runner.resume_interrupted, every=RESUME_SECONDS)
+    service.repeat(landings.watch, every=settings.forge_poll_seconds)

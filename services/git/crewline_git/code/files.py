@@ -1,0 +1,75 @@
+"""Folders, files and commits."""
+
+from crewline.git.v1.code_pb2 import Commit, Entry, EntryKind, GetFileResponse, GetTreeResponse
+from crewline_common.errors import invalid, not_found
+from crewline_git.store.runner import Git
+
+MAX_ENTRIES = 10_000
+MAX_LISTING_BYTES = 2 * 2**20
+MAX_FILE_BYTES = 2**20
+MAX_COMMIT_BYTES = 64 * 1024
+# Git's own test: a file is binary if it has a NUL this early.
+SNIFFED_BYTES = 8000
+
+_KINDS = {
+    b"100755": EntryKind.ENTRY_KIND_EXECUTABLE,
+    b"040000": EntryKind.ENTRY_KIND_FOLDER,
+    b"120000": EntryKind.ENTRY_KIND_LINK,
+    b"160000": EntryKind.ENTRY_KIND_SUBMODULE,
+}
+
+
+async def tree(git: Git, commit: str, path: str, *, recursive: bool) -> GetTreeResponse:
+    if path and (await entry_at(git, commit, path)).kind != EntryKind.ENTRY_KIND_FOLDER:
+        raise invalid(f"{path!r} is not a folder.")
+    listing, cut = await git.head(
+        MAX_LISTING_BYTES,
+        *("ls-tree", "-zlr" if recursive else "-zl", commit, "--", f"{path}/" if path else "."),
+    )
+    records = listing.split(b"\0")[:-1]
+    return GetTreeResponse(
+        commit=commit,
+        entries=map(_entry, records[:MAX_ENTRIES]),
+        truncated=cut or len(records) > MAX_ENTRIES,
+    )
+
+
+async def file(git: Git, commit: str, path: str) -> GetFileResponse:
+    entry = await entry_at(git, commit, path)
+    if entry.kind == EntryKind.ENTRY_KIND_FOLDER:
+        raise invalid(f"{path or '.'!r} is a folder, not a file.")
+    if entry.kind == EntryKind.ENTRY_KIND_SUBMODULE:
+        raise invalid(f"{path!r} is a submodule, and its files aren't in this repository.")
+    content, cut = await git.head(MAX_FILE_BYTES, "cat-file", "blob", f"{commit}:{path}")
+    binary = b"\0" in content[:SNIFFED_BYTES]
+    return GetFileResponse(
+        commit=commit, entry=entry, content=content, binary=binary, truncated=cut
+    )
+
+
+async def entry_at(git: Git, commit: str, path: str) -> Entry:
+    if not path:
+        return Entry(kind=EntryKind.ENTRY_KIND_FOLDER)
+    _, record = await git.run("ls-tree", "-zl", commit, "--", path)
+    if not record:
+        raise not_found(f"There is no {path!r} in commit {commit[:7]}.")
+    return _entry(record.rstrip(b"\0"))
+
+
+async def describe_commit(git: Git, commit: str) -> Commit:
+    fields = "--format=%T%n%P%n%an <%ae>%n%B"
+    output, _ = await git.head(MAX_COMMIT_BYTES, "log", "--max-count=1", fields, commit, "--")
+    root, parents, author, message = output.decode(errors="replace").split("\n", 3)
+    return Commit(
+        id=commit, tree=root, parents=parents.split(), author=author, message=message.rstrip("\n")
+    )
+
+
+def _entry(record: bytes) -> Entry:
+    details, _, path = record.partition(b"\t")
+    mode, _, _, size = details.split()
+    return Entry(
+        path=path.decode(errors="replace"),
+        kind=_KINDS.get(mode, EntryKind.ENTRY_KIND_FILE),
+        size_bytes=int(size) if size.isdigit() else 0,
+    )

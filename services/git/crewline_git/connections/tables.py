@@ -1,0 +1,24 @@
+import sqlalchemy as sa
+
+from crewline_common.tables import time_column
+from crewline_git.schema import metadata
+
+connections = sa.Table(
+    "connections",
+    metadata,
+    sa.Column("user_id", sa.Text, primary_key=True),
+    sa.Column("forge_url", sa.Text, primary_key=True),
+    sa.Column("provider", sa.Text, nullable=False),
+    sa.Column("account", sa.Text, nullable=False),
+    sa.Column("oauth", sa.Boolean, nullable=False),
+    sa.Column("sealed", sa.LargeBinary, nullable=False),
+    time_column(),
+)
+
+# Where a project that has no repository yet is to get one. Without a row it gets a local one.
+project_connections = sa.Table(
+    "project_connections",
+    metadata,
+    sa.Column("project_id", sa.Text, primary_key=True),
+    sa.Column("url", sa.Text, nullable=False),
+)

@@ -1,0 +1,63 @@
+"""What the rest of the service may ask of a repository's home."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from crewline.common.v1.errors_pb2 import Reason
+from crewline.git.v1.pull_requests_pb2 import PullRequest, PullRequestState
+from crewline_common.errors import CrewlineError
+
+
+@dataclass(frozen=True)
+class Landing:
+    """One merge: the two branches' commits, and what they give."""
+
+    source: str
+    target: str
+    result: str
+
+
+@dataclass(frozen=True)
+class Opened:
+    number: int
+    url: str = ""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: PullRequestState.ValueType
+    source_commit: str = ""
+    merge_commit: str = ""
+
+
+class Provider(Protocol):
+    async def refresh(self) -> None:
+        """Brings the bare repository's branches up to date."""
+
+    async def move(self, branch: str, commit: str, expected: str | None) -> None:
+        """Compare-and-swap: BRANCH_MOVED unless the branch is at `expected`, or absent for None."""
+
+    async def protects(self, branch: str) -> bool: ...
+
+    async def protect(self, branch: str) -> None: ...
+
+    async def open(self, pull: PullRequest) -> Opened:
+        """Opens it, or finds the one that an interrupted call opened."""
+
+    async def describe(self, number: int, body: str) -> None: ...
+
+    async def close(self, number: int) -> None: ...
+
+    async def merge(self, pull: PullRequest, landing: Landing) -> bool:
+        """False if it can't be tried yet, as forges work out mergeability in the background."""
+
+    async def outcome(self, pull: PullRequest, attempt: Landing | None) -> Outcome:
+        """What became of it. `attempt` is a merge that may or may not have gone through."""
+
+
+def branch_moved(branch: str) -> CrewlineError:
+    return CrewlineError(
+        Reason.REASON_BRANCH_MOVED,
+        f"The branch {branch} has moved in the meantime, so it was left as it is.",
+        branch=branch,
+    )

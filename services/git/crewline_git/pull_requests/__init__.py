@@ -1,0 +1,1 @@
+"""Pull requests, and the merges that end them."""

@@ -1,0 +1,164 @@
+"""Merging, and finding out what became of a pull request. Callers hold the repository's lock."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+import structlog
+
+from crewline.common.v1.errors_pb2 import Reason
+from crewline.common.v1.identity_pb2 import ACTOR_KIND_SYSTEM, Actor
+from crewline.git.v1 import pull_requests_pb2 as pb
+from crewline_common.database import Database
+from crewline_common.errors import CrewlineError, wrong_state
+from crewline_common.events import emit
+from crewline_common.rpcs import as_crewline_error
+from crewline_git.approvals import BY_A_PERSON, Approvals
+from crewline_git.providers.api import unreachable
+from crewline_git.providers.contract import Landing, Outcome, branch_moved
+from crewline_git.pull_requests.tables import Stored, load, pull_requests
+from crewline_git.repositories.registry import Registry, Repo
+from crewline_git.repositories.tables import repositories
+
+# Between tries, while a forge works out whether it can merge.
+PAUSES = (0.1, 0.2, 0.4, 0.8, 1.5, 2, 3, 4, 4)
+WATCHER = Actor(kind=ACTOR_KIND_SYSTEM, id="forge")
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Landings:
+    db: Database
+    registry: Registry
+    approvals: Approvals
+
+    async def preview(self, repo: Repo, stored: Stored) -> pb.PreviewMergeResponse:
+        pull = stored.pull
+        if not stored.open:
+            raise _has_ended(pull)
+        await repo.provider.refresh()
+        source = await repo.bare.existing_tip(pull.source_branch)
+        target = await repo.bare.existing_tip(pull.target_branch)
+        message = f"Merge pull request #{pull.number} from {pull.source_branch}\n\n{pull.title}"
+        result = await repo.bare.merge(target, source, message)
+        pull.source_commit, pull.base_commit = source, target
+        return pb.PreviewMergeResponse(
+            source_commit=source,
+            target_commit=target,
+            result_commit=result.commit,
+            conflicts=result.conflicts,
+        )
+
+    async def merge(self, repo: Repo, stored: Stored, request: pb.MergeRequest, by: Actor) -> None:
+        await self.catch_up(repo, stored, by if stored.attempt else WATCHER)
+        pauses = iter(PAUSES)
+        while stored.open:
+            landing = await self._prepare(repo, stored, request)
+            if not await repo.provider.merge(stored.pull, landing):
+                if (pause := next(pauses, None)) is None:
+                    raise unreachable(repo.record.url, "it is still checking the pull request")
+                await asyncio.sleep(pause)
+                await self.catch_up(repo, stored, WATCHER)
+                continue
+            await self.catch_up(repo, stored, by)
+            if stored.open:
+                raise unreachable(repo.record.url, "it hasn't finished the merge")
+        if stored.pull.state == pb.PULL_REQUEST_STATE_CLOSED:
+            raise _has_ended(stored.pull)
+
+    async def catch_up(self, repo: Repo, stored: Stored, by: Actor) -> None:
+        """Records a merge or a closing that has happened, here before a crash or on the forge."""
+        if stored.open:
+            outcome = await repo.provider.outcome(stored.pull, stored.attempt)
+            if outcome.state != pb.PULL_REQUEST_STATE_OPEN:
+                await self.end(repo, stored, outcome, by)
+
+    async def end(self, repo: Repo, stored: Stored, outcome: Outcome, by: Actor) -> None:
+        pull = stored.pull
+        pull.state, pull.merge_commit = outcome.state, outcome.merge_commit
+        pull.source_commit = outcome.source_commit or pull.source_commit
+        if merged := outcome.state == pb.PULL_REQUEST_STATE_MERGED:
+            await repo.provider.refresh()
+            known = stored.previewed and all(await repo.bare.find(pull.merge_commit))
+            tested = known and await repo.bare.same_files(stored.previewed, pull.merge_commit)
+            pull.merged_untested = not tested
+        # Gates is told first: nothing would come back to it once the pull request has ended.
+        if stored.action_id:
+            error = "" if merged else "The pull request was closed."
+            await self.approvals.finish(repo.record.project_id, stored.action_id, error)
+        async with self.db.transaction() as tx:
+            await stored.save(tx)
+            await emit(tx, "pr.merged" if merged else "pr.closed", pull, by, pull.scope)
+
+    async def watch(self) -> None:
+        """Looks at every pull request that could have ended without this service knowing."""
+        unsure = (
+            sa.select(pull_requests.c.project_id, pull_requests.c.id)
+            .join(repositories)
+            .where(pull_requests.c.state == pb.PULL_REQUEST_STATE_OPEN)
+            .where((repositories.c.url != "") | pull_requests.c.attempt.is_not(None))
+        )
+        by_project: dict[str, list[str]] = {}
+        for row in await self.db.run(unsure):
+            by_project.setdefault(row.project_id, []).append(row.id)
+        await asyncio.gather(*map(self._watch_project, by_project, by_project.values()))
+
+    async def _watch_project(self, project_id: str, ids: list[str]) -> None:
+        try:
+            for pull_request_id in ids:
+                async with self.registry.locked(project_id) as repo:
+                    stored = await load(self.db, project_id, pull_request_id)
+                    await self.catch_up(repo, stored, WATCHER)
+        except Exception as failure:
+            error = as_crewline_error(failure).message
+            log.warning("pull requests not checked", project=project_id, error=error)
+
+    async def _prepare(self, repo: Repo, stored: Stored, request: pb.MergeRequest) -> Landing:
+        """Checks the commits and the approval, and stores the intent to merge."""
+        pull, now = stored.pull, await self.preview(repo, stored)
+        protected = await repo.protects(pull.target_branch)
+        source_moved = now.source_commit != request.source_commit
+        if source_moved or now.target_commit != request.target_commit:
+            moved = branch_moved(pull.source_branch if source_moved else pull.target_branch)
+            await self._void_approval(repo, pull, request, moved.message)
+            raise moved
+        if now.conflicts:
+            raise CrewlineError(
+                Reason.REASON_MERGE_CONFLICT,
+                f"{pull.source_branch} conflicts with {pull.target_branch} in "
+                f"{', '.join(now.conflicts[:10])}.",
+            )
+        if protected:
+            await self._require_approval(repo, pull, request)
+        stored.attempt = Landing(now.source_commit, now.target_commit, now.result_commit)
+        stored.previewed = now.result_commit
+        stored.action_id = request.action_id if protected else ""
+        async with self.db.transaction() as tx:
+            await stored.save(tx)
+        return stored.attempt
+
+    async def _require_approval(
+        self, repo: Repo, pull: pb.PullRequest, request: pb.MergeRequest
+    ) -> None:
+        await self.approvals.require(
+            *(repo.record.project_id, request.action_id, BY_A_PERSON, "git_merge"),
+            repository_id=repo.record.id,
+            pull_request_id=pull.id,
+            target_branch=pull.target_branch,
+            target_commit=request.target_commit,
+            source_commit=request.source_commit,
+        )
+
+    async def _void_approval(
+        self, repo: Repo, pull: pb.PullRequest, request: pb.MergeRequest, reason: str
+    ) -> None:
+        with suppress(CrewlineError):
+            await self._require_approval(repo, pull, request)
+            await self.approvals.finish(repo.record.project_id, request.action_id, reason)
+
+
+def _has_ended(pull: pb.PullRequest) -> CrewlineError:
+    how = "merged" if pull.state == pb.PULL_REQUEST_STATE_MERGED else "closed"
+    return wrong_state(f"Pull request #{pull.number} has been {how}.")

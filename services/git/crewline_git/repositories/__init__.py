@@ -1,0 +1,1 @@
+"""A project's one repository: where it came from, and its branches."""

@@ -1,0 +1,177 @@
+"""One project's bare repository: its refs, and commits made without a worktree."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from crewline_common.errors import invalid, not_found, wrong_state
+from crewline_git.store.names import branch_ref, checked_ref, is_commit, private_ref
+from crewline_git.store.runner import Git, GitError
+
+NO_COMMIT = "0" * 40
+WRITES_BETWEEN_REPACKS = 64
+
+
+@dataclass(frozen=True)
+class MergeResult:
+    commit: str = ""
+    conflicts: Sequence[str] = ()
+
+
+class Bare:
+    """Objects are never pruned, so whatever is stored has all that it refers to."""
+
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.git = Git(directory)
+        # Held from looking at branches to moving them. Uploads and reads don't need it.
+        self.lock = asyncio.Lock()
+        # Held while the branches are made to match a forge's.
+        self.mirroring = asyncio.Lock()
+        self.mirrored_at = float("-inf")
+        self._writes = 0
+        self._repacking: asyncio.Task[str] | None = None
+
+    async def find(self, *refs: str) -> list[str | None]:
+        """The commit of each full ref name or commit id, or None where there is none."""
+        if not refs:
+            return []
+        lookups = "".join(f"{ref}^{{commit}}\n" for ref in refs).encode()
+        found = await self.git.text("cat-file", "--batch-check=%(objectname)", stdin=lookups)
+        return [line if is_commit(line) else None for line in found.split("\n")]
+
+    async def tip(self, branch: str) -> str | None:
+        return (await self.find(branch_ref(branch)))[0]
+
+    async def existing_tip(self, branch: str) -> str:
+        if commit := await self.tip(branch):
+            return commit
+        raise not_found(f"The repository has no branch {branch!r}.")
+
+    async def resolve(self, name: str) -> str:
+        """The commit meant by a commit id, a branch, a private name or a tag."""
+        checked_ref(name)
+        meanings = [] if is_commit(name) else [branch_ref(name), private_ref(name)]
+        for commit in await self.find(*meanings, name):
+            if commit:
+                return commit
+        raise not_found(f"The repository has no branch, tag or commit {name!r}.")
+
+    async def refs(self, folder: str, limit: int) -> dict[str, str]:
+        """The commits of the refs in a folder such as `refs/heads/`, by their names within it."""
+        fields = "--format=%(refname:strip=2) %(objectname)"
+        listing = await self.git.text("for-each-ref", f"--count={limit}", fields, folder)
+        return dict(line.split(" ") for line in listing.split("\n") if line)
+
+    async def set_ref(self, ref: str, commit: str, *, expected: str | None = None) -> None:
+        """Moves a ref durably; with `expected`, only from there (NO_COMMIT if it is new)."""
+        try:
+            await self.git.run("update-ref", ref, f"{commit}^{{commit}}", *filter(None, [expected]))
+        except GitError as error:
+            if "not a valid SHA1" in str(error):
+                raise not_found(f"The repository has no commit {commit}.") from error
+            if "exists; cannot create" in str(error):
+                raise invalid(f"One name can't be the folder of another: {error}") from error
+            raise
+        await sync(*(self.directory / folder for folder in Path(ref).parents[:-1]))
+
+    async def delete_refs(self, prefixes: Sequence[str]) -> None:
+        """Deletes these refs and the ones below them."""
+        if prefixes:
+            _, orders = await self.git.run("for-each-ref", "--format=delete %(refname)", *prefixes)
+            await self.git.run("update-ref", "--stdin", stdin=orders)
+
+    async def contains(self, commit: str, ancestor: str) -> bool:
+        return commit == ancestor or await self.git.holds(
+            "merge-base", "--is-ancestor", ancestor, commit
+        )
+
+    async def within(self, commit: str, others: Sequence[str]) -> bool:
+        """Whether any of the others contains the commit."""
+        revisions = "".join([f"{commit}\n", *(f"^{other}\n" for other in others)]).encode()
+        return not await self.git.text("rev-list", "--max-count=1", "--stdin", stdin=revisions)
+
+    async def merge_base(self, one: str, other: str) -> str | None:
+        _, base = await self.git.run("merge-base", one, other, expect=(0, 1))
+        return base.decode().strip() or None
+
+    async def same_files(self, one: str, other: str) -> bool:
+        return await self.git.holds("diff-tree", "--quiet", one, other)
+
+    async def has_any(self, commit: str, *paths: str) -> bool:
+        return bool(await self.git.text("ls-tree", commit, "--", *paths))
+
+    async def commit_file(self, parent: str | None, path: str, text: str, message: str) -> str:
+        """A commit on top of `parent` that adds a text file. No branch moves."""
+        with tempfile.TemporaryDirectory() as scratch:
+            git = self.git.using(GIT_INDEX_FILE=f"{scratch}/index")
+            await git.run("read-tree", parent or "--empty")
+            blob = await git.text("hash-object", "-w", "--stdin", stdin=text.encode())
+            await git.run("update-index", "--add", "--cacheinfo", "100644", blob, path)
+            tree = await git.text("write-tree")
+        return await _commit(self.git, tree, filter(None, [parent]), message)
+
+    async def merge(self, target: str, source: str, message: str) -> MergeResult:
+        """What merging gives, the same commit each time, and a fast-forward if it can be."""
+        base = await self.merge_base(target, source)
+        if base is None:
+            raise wrong_state(
+                f"{source[:7]} and {target[:7]} share no history, so they can't be merged."
+            )
+        if base in (source, target):
+            return MergeResult(target if base == source else source)
+        status, output = await self.git.run(
+            *("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", target, source),
+            expect=(0, 1),
+        )
+        tree, *conflicts = output.decode(errors="replace").rstrip("\0").split("\0")
+        if status:
+            return MergeResult(conflicts=conflicts)
+        # Dated by its parents and not by the clock, so that what was tested is what lands.
+        times = await self.git.text("log", "--no-walk", "--format=%ct", target, source)
+        date = f"@{max(map(int, times.split()), default=0)} +0000"
+        dated = self.git.using(GIT_AUTHOR_DATE=date, GIT_COMMITTER_DATE=date)
+        return MergeResult(await _commit(dated, tree, (target, source), message))
+
+    def shallow(self) -> list[str]:
+        """The commits whose parents are missing, because they came from a shallow checkout."""
+        path = self.directory / "shallow"
+        return path.read_text().split() if path.exists() else []
+
+    async def boundary(self, commit: str) -> list[str]:
+        """The shallow commits at which this commit's history ends."""
+        if not (shallow := set(self.shallow())):
+            return []
+        roots = await self.git.text("rev-list", "--max-parents=0", commit)
+        return sorted(shallow.intersection(roots.split()))
+
+    def note_new_pack(self) -> None:
+        """Every upload adds a pack and every pack slows git, so they are rolled up now and then."""
+        self._writes += 1
+        idle = self._repacking is None or self._repacking.done()
+        if idle and self._writes >= WRITES_BETWEEN_REPACKS:
+            self._writes = 0
+            repack = self.git.text("repack", "-dnq", "--geometric=2", "--no-write-bitmap-index")
+            self._repacking = asyncio.create_task(repack)
+
+
+async def sync(*paths: Path) -> None:
+    """Git syncs the files that it writes, but not the folders that name them."""
+
+    def flush() -> None:
+        for path in paths:
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    await asyncio.to_thread(flush)
+
+
+async def _commit(git: Git, tree: str, parents: Iterable[str], message: str) -> str:
+    options = [option for parent in parents for option in ("-p", parent)]
+    return await git.text("commit-tree", *options, tree, stdin=f"{message}\n".encode())
