@@ -8,7 +8,7 @@ BENCHMARKS ?= $(filter-out benchmarks/_%,$(wildcard benchmarks/*.py))
 
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: help demo test lint format bench k8s stubs migration released lock
+.PHONY: help demo test test-real lint format bench k8s stubs migration released lock
 .DELETE_ON_ERROR:
 
 help: ## List the targets.
@@ -20,6 +20,10 @@ demo: $(VENV)/.runtime ## Take an idea to merged code, with recorded model repli
 test: lint ## Run every check and every test. ARGS go to pytest.
 	$(VENV)/bin/python tools/programs.py
 	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+test-real: stubs ## Test the gateway against real Ollama, llama.cpp and fastembed. Downloads 3.5 GB.
+	$(VENV)/bin/python tools/programs.py ollama llama-server
+	$(VENV)/bin/pytest services/llm-gateway/tests/openai_api/real_servers.py $(ARGS)
 
 lint: stubs ## Check style, types, the walls between services, and the protos.
 	$(VENV)/bin/ruff format --check --quiet

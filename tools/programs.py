@@ -36,6 +36,8 @@ ON_DEMAND = [
     from_conda_forge("etcd"),
     from_conda_forge("kube-apiserver", "kubernetes-server"),
     from_conda_forge("kubectl", "kubernetes-client"),
+    from_conda_forge("llama-server", "llama.cpp[build=cpu*]"),
+    from_conda_forge("ollama", "ollama[build=cpu*]"),
 ]
 
 # Debian's launcher looks for the browser, its libraries and its fonts under /usr.
