@@ -65,6 +65,7 @@ SECTIONS = {
         "member": ("member", "Give people roles."),
         "token": ("token", "Create and revoke tokens."),
         "login": ("login", "Sign in to a shared install."),
+        "logout": ("login", "Go back to the local stack."),
     },
     "The local stack": {
         "up": ("stack", "Start the stack and keep it running."),

@@ -202,6 +202,7 @@ def upgrade() -> None:
         sa.Column("commit", sa.Text(), nullable=False),
         sa.Column("target_protected", sa.Boolean(), nullable=False),
         sa.Column("infra", sa.Boolean(), nullable=False),
+        sa.Column("task_key", sa.Text(), nullable=False),
         sa.Column("scope", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(
             ["project_id"],

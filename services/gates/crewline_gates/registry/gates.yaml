@@ -23,7 +23,7 @@
   description: The user decides whether an adopted repository is changed.
   decided_by: user_or_policy
   evidence:
-    - event_types: [bootstrap.plan_approved, bootstrap.adopted_as_is]
+    - event_types: [bootstrap.decided]
 
 - id: action-approved
   description: A person, or a policy that they set, lets an agent act.

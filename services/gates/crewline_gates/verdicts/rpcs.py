@@ -44,7 +44,7 @@ class Verdicts:
         if not (request.pull_request_id and request.commit):
             raise invalid("Gates open on a commit of a pull request: name both.")
         await lock(tx, request.pull_request_id)
-        last = await _latest(tx, caller, request.pull_request_id)
+        last = await _latest(tx, caller, pull_request_id=request.pull_request_id)
         if last and (last.commit, last.attempt) == (request.commit, request.attempt):
             return pb.OpenGatesResponse(pipeline=await _pipeline(tx, last))
         new = submissions.insert().values(
@@ -54,6 +54,7 @@ class Verdicts:
             commit=request.commit,
             target_protected=request.target_protected,
             infra=request.infra,
+            task_key=caller.scope.task_key,
             scope=caller.scope,
         )
         submission = (await tx.execute(new.returning(submissions))).one()
@@ -103,23 +104,23 @@ class Verdicts:
     async def get_pipeline(
         self, request: pb.GetPipelineRequest, caller: Caller, tx: Transaction
     ) -> pb.GetPipelineResponse:
-        submission = await _submission(tx, caller, request.pull_request_id, request.commit)
+        if not request.task_key:
+            submission = await _submission(tx, caller, request.pull_request_id, request.commit)
+        elif latest := await _latest(tx, caller, task_key=request.task_key):
+            submission = latest
+        else:
+            raise not_found(f"{request.task_key} hasn't been put before the gates.")
         return pb.GetPipelineResponse(pipeline=await _pipeline(tx, submission))
 
 
-async def _latest(
-    tx: Transaction, caller: Caller, pull_request_id: str, commit: str = ""
-) -> Row | None:
-    matching = sa.select(submissions).filter_by(
-        project_id=project_id_of(caller), pull_request_id=pull_request_id
-    )
-    if commit:
-        matching = matching.filter_by(commit=commit)
+async def _latest(tx: Transaction, caller: Caller, **columns: str) -> Row | None:
+    matching = sa.select(submissions).filter_by(project_id=project_id_of(caller), **columns)
     return (await tx.execute(matching.order_by(submissions.c.position.desc()).limit(1))).first()
 
 
 async def _submission(tx: Transaction, caller: Caller, pull_request_id: str, commit: str) -> Row:
-    if not (submission := await _latest(tx, caller, pull_request_id, commit)):
+    of_commit = {"commit": commit} if commit else {}
+    if not (submission := await _latest(tx, caller, pull_request_id=pull_request_id, **of_commit)):
         subject = f"Commit {commit[:12]} of pull request" if commit else "Pull request"
         raise not_found(f"{subject} {pull_request_id} hasn't been put before the gates.")
     return submission
@@ -138,7 +139,7 @@ async def _pipeline(tx: Transaction, submission: Row) -> pb.Pipeline:
         commit=submission.commit,
         state=state_of(submission.commit, history, target_protected=submission.target_protected),
         verdicts=own,
-        task_key=submission.scope.task_key,
+        task_key=submission.task_key,
         infra=submission.infra,
         passed=own[-1].gate if own and own[-1].ruling == pb.RULING_APPROVED else None,
     )

@@ -16,6 +16,7 @@ submissions = sa.Table(
     sa.Column("commit", sa.Text, nullable=False),
     sa.Column("target_protected", sa.Boolean, nullable=False),
     sa.Column("infra", sa.Boolean, nullable=False),
+    sa.Column("task_key", sa.Text, nullable=False),
     sa.Column("scope", Proto(Scope), nullable=False),
     sa.Index("submissions_by_pull_request", "project_id", "pull_request_id"),
 )

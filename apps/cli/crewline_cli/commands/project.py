@@ -1,0 +1,253 @@
+"""`crewline project`: projects and their settings."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+from uuid import uuid4
+
+import typer
+from google.protobuf.field_mask_pb2 import FieldMask
+
+from crewline.common.v1.identity_pb2 import Role
+from crewline.gates.v1 import projects_pb2 as pb
+from crewline.gates.v1.projects_pb2_grpc import ProjectServiceStub
+from crewline_cli import checkout
+from crewline_cli.commands.repo import adopt
+from crewline_cli.documents import enum_word
+from crewline_cli.errors import ExitCode, UsageError
+from crewline_cli.install import Install, connect
+from crewline_cli.money import parse_usd
+from crewline_cli.output import Json, emit, say, table
+from crewline_cli.projects import ProjectOption, choose_project, find_project, list_projects
+from crewline_common.money import dollars
+
+app = typer.Typer()
+
+SetupCommand = Annotated[
+    str | None, typer.Option(metavar="CMD", help='Installs dependencies. "" for none.')
+]
+TestCommand = Annotated[
+    str | None, typer.Option(metavar="CMD", help='Runs the tests. "" for none.')
+]
+
+# An option of `project set` → the setting that it changes.
+SETTINGS = {
+    "setup-command": "setup_command",
+    "test-command": "test_command",
+    "start-command": "start_command",
+    "variable": "variables",
+    "mirror": "mirrors",
+    "ca-file": "ca_certificate",
+    "command-timeout": "command_timeout_seconds",
+    "output-limit": "output_limit_bytes",
+    "task-cap": "task_cap_micros",
+    "breaker": "breaker_threshold",
+    "landing": "landing_mode",
+    "story-promotion": "story_promotion",
+    "psychologist": "psychologist_enabled",
+    "anamnesis": "anamnesis_enabled",
+}
+
+
+class Landing(StrEnum):
+    BATCH = "batch"
+    PER_TASK = "per_task"
+
+
+class Promotion(StrEnum):
+    AUTO = "auto"
+    MANUAL = "manual"
+
+
+def _number(metavar: str, description: str) -> Any:
+    return typer.Option(min=1, max=10**9, metavar=metavar, help=description)
+
+
+@app.command()
+def create(
+    name: str,
+    repo: Annotated[
+        str | None, typer.Option(metavar="PATH_OR_URL", help="Adopt this repository, as it is.")
+    ] = None,
+    setup_command: SetupCommand = None,
+    test_command: TestCommand = None,
+    plan: Annotated[
+        bool, typer.Option("--plan", help="Show what bootstrap would change in it, and wait.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Create a project."""
+    if repo is not None:
+        checkout.locate(repo)
+    elif plan:
+        raise UsageError("--plan is for adopting a repository. Name one with --repo.")
+    install = connect()
+    settings = {"setup_command": setup_command, "test_command": test_command}
+    # An adoption that failed left its project behind, and the same command must be able to go on.
+    project = find_project(install, name) if repo else None
+    if project and not checkout.repository_of(install, project.id):
+        project = _update(install, project, settings)
+    else:
+        request = pb.CreateProjectRequest(
+            workspace_id=install.workspace.id,
+            name=name,
+            settings=pb.ProjectSettings(setup_command=setup_command, test_command=test_command),
+            request_id=str(uuid4()),
+        )
+        project = install.stub(ProjectServiceStub).CreateProject(request).project
+        say(f"Created the project {project.name}.")
+    repository = adopt(install, project.id, repo, plan=plan) if repo else None
+    if repository and repository.ready:
+        say(
+            f"Adopted {repository.url or repo} as it is. Work merges into {repository.work_branch}."
+        )
+    if as_json:
+        emit(project)
+    if repository and not repository.ready:
+        raise typer.Exit(ExitCode.WAITING)
+
+
+@app.command("list")
+def list_command(as_json: Json = False) -> None:
+    """List the workspace's projects."""
+    projects = list_projects(connect())
+    if as_json:
+        emit(projects)
+    else:
+        rows = [(each.name, each.id, enum_word(Role, each.role)) for each in projects]
+        table(
+            ["name", "id", "your role"], rows, "No projects. `crewline project create` makes one."
+        )
+
+
+@app.command()
+def show(project: ProjectOption = None, as_json: Json = False) -> None:
+    """Show a project's settings."""
+    _show(choose_project(connect(), project), as_json)
+
+
+@app.command("set")
+def set_command(
+    setup_command: SetupCommand = None,
+    test_command: TestCommand = None,
+    start_command: Annotated[
+        str | None, typer.Option(metavar="CMD", help="Starts the application.")
+    ] = None,
+    variable: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="For commands and tests. Agents can read it."),
+    ] = None,
+    remove_variable: Annotated[list[str] | None, typer.Option(metavar="NAME")] = None,
+    mirror: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HOST[:PORT]", help="Add a private host that commands may reach."),
+    ] = None,
+    ca_file: Annotated[
+        Path | None, typer.Option(help="PEM certificates that commands also trust.")
+    ] = None,
+    command_timeout: Annotated[int | None, _number("SECONDS", "For one command.")] = None,
+    output_limit: Annotated[int | None, _number("BYTES", "Of one command's output.")] = None,
+    task_cap: Annotated[
+        str | None, typer.Option(metavar="USD", help="What one task's dev work may cost.")
+    ] = None,
+    breaker: Annotated[
+        int | None, _number("N", "Blocked tasks in a row that stop an agent.")
+    ] = None,
+    landing: Annotated[
+        Landing | None, typer.Option(help="Approve one merge for a delivery, or one for each task.")
+    ] = None,
+    story_promotion: Annotated[
+        Promotion | None, typer.Option(help="Whether a complete story waits for you.")
+    ] = None,
+    psychologist: Annotated[bool | None, typer.Option(help="Analyse closed sessions.")] = None,
+    anamnesis: Annotated[bool | None, typer.Option(help="Propose better instructions.")] = None,
+    reset: Annotated[
+        list[str] | None, typer.Option(metavar="SETTING", help="Go back to a setting's default.")
+    ] = None,
+    project: ProjectOption = None,
+    as_json: Json = False,
+) -> None:
+    """Change a project's settings."""
+    install = connect()
+    chosen = choose_project(install, project)
+    cleared = [_setting(name) for name in reset or []]
+    kept = chosen.settings
+    for field in cleared:
+        kept.ClearField(field)  # type: ignore[arg-type]
+    changes = {
+        "setup_command": setup_command,
+        "test_command": test_command,
+        "start_command": start_command,
+        "variables": _variables(dict(kept.variables), variable or [], remove_variable or []),
+        "mirrors": mirror and list(dict.fromkeys([*kept.mirrors, *mirror])),
+        "ca_certificate": ca_file and ca_file.read_text(encoding="utf-8-sig", errors="replace"),
+        "command_timeout_seconds": command_timeout,
+        "output_limit_bytes": output_limit,
+        "task_cap_micros": None if task_cap is None else parse_usd(task_cap),
+        "breaker_threshold": breaker,
+        "landing_mode": landing and f"LANDING_MODE_{landing.name}",
+        "story_promotion": story_promotion and f"STORY_PROMOTION_{story_promotion.name}",
+        "psychologist_enabled": psychologist,
+        "anamnesis_enabled": anamnesis,
+    }
+    if not cleared and all(value is None for value in changes.values()):
+        raise UsageError("Name a setting to change. `crewline project set --help` lists them.")
+    _show(_update(install, chosen, changes, *cleared), as_json)
+
+
+def _setting(name: str) -> str:
+    if not (field := SETTINGS.get(name.lstrip("-").replace("_", "-"))):
+        raise UsageError(f"There is no setting {name!r}. They are: {', '.join(SETTINGS)}.")
+    return field
+
+
+def _variables(held: dict[str, str], added: list[str], removed: list[str]) -> dict[str, str] | None:
+    for name in removed:
+        if held.pop(name, None) is None:
+            raise UsageError(f"The project has no variable {name}.")
+    for assignment in added:
+        name, equals, held[name] = assignment.partition("=")
+        if not equals:
+            raise UsageError(f"Write the variable as {name}=VALUE.")
+    return held if added or removed else None
+
+
+def _update(
+    install: Install, project: pb.Project, changes: dict[str, Any], *cleared: str
+) -> pb.Project:
+    given = {field: value for field, value in changes.items() if value is not None}
+    if not given and not cleared:
+        return project
+    request = pb.UpdateSettingsRequest(
+        project_id=project.id,
+        settings=pb.ProjectSettings(**given),
+        update_mask=FieldMask(paths=[*given, *cleared]),
+    )
+    return install.stub(ProjectServiceStub).UpdateSettings(request).project
+
+
+def _show(project: pb.Project, as_json: bool) -> None:
+    if as_json:
+        emit(project)
+        return
+    say(f"{project.name} ({project.id})")
+    rows = [(option, _described(project.settings, field)) for option, field in SETTINGS.items()]
+    table(["setting", "value"], rows)
+
+
+def _described(settings: pb.ProjectSettings, name: str) -> str:
+    field, value = settings.DESCRIPTOR.fields_by_name[name], getattr(settings, name)
+    if field.has_presence and not settings.HasField(name):  # type: ignore[arg-type]
+        return "not set"
+    match name:
+        case "variables":
+            return ", ".join(sorted(value)) or "none"
+        case "mirrors":
+            return ", ".join(value) or "none"
+        case "ca_certificate":
+            return "set" if value else "none"
+        case "task_cap_micros":
+            return dollars(value)
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return enum_word(field.enum_type, value) if field.enum_type else str(value or "none")
