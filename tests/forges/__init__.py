@@ -1,0 +1,1 @@
+"""Forges for tests, on loopback: a real Gitea, and stand-ins for GitHub and GitLab."""

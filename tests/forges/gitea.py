@@ -1,0 +1,88 @@
+"""A real Gitea with SQLite, fetched from conda-forge unless it is installed."""
+
+import os
+import pwd
+import secrets
+import socket
+import subprocess
+from pathlib import Path
+
+from crewline_cli.stack.programs import Program
+from forges.account import Account
+from harness import eventually
+
+GITEA = Program("gitea", "micromamba install -c conda-forge gitea", conda=("gitea",))
+CONFIGURATION = """
+RUN_USER = {user}
+I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = {port}
+ROOT_URL = http://127.0.0.1:{port}/
+DISABLE_SSH = true
+OFFLINE_MODE = true
+[database]
+DB_TYPE = sqlite3
+SQLITE_JOURNAL_MODE = WAL
+SQLITE_TIMEOUT = 20000
+[security]
+INSTALL_LOCK = true
+PASSWORD_HASH_ALGO = pbkdf2_v1
+[oauth2]
+JWT_SIGNING_ALGORITHM = HS256
+[api]
+MAX_RESPONSE_ITEMS = 2
+[queue]
+TYPE = channel
+[indexer]
+ISSUE_INDEXER_TYPE = db
+[actions]
+ENABLED = false
+[cron.update_checker]
+ENABLED = false
+[log]
+LEVEL = Warn
+"""
+
+
+class Gitea:
+    name = "tester"
+
+    def __init__(self, root):
+        executable = GITEA.require(Path(os.environ["CREWLINE_TOOLS_DIR"]))
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        self.url, self.password = f"http://127.0.0.1:{port}", secrets.token_hex(12)
+        user = pwd.getpwuid(os.getuid()).pw_name
+        (root / "app.ini").write_text(CONFIGURATION.format(user=user, port=port))
+        command = [executable, "--work-path", root, "--config", root / "app.ini"]
+        options = {"env": {"PATH": os.environ["PATH"], "HOME": root, "USER": user}, "cwd": root}
+        with (root / "log").open("w") as log:
+            self._process = subprocess.Popen([*command, "web"], stdout=log, stderr=log, **options)
+        try:
+            eventually(lambda: self._listening(port, root / "log"))
+            created = subprocess.check_output(
+                [
+                    *(*command, "admin", "user", "create", "--username", self.name),
+                    *("--password", self.password, "--email", "tester@example.com"),
+                    *("--must-change-password=false", "--access-token"),
+                    *("--access-token-scopes", "write:repository,write:user"),
+                ],
+                text=True,
+                **options,
+            )
+        except BaseException:
+            self.close()
+            raise
+        token = next(word for word in created.split() if len(word) == 40)
+        self.account = Account("gitea", self.url, "/api/v1", self.name, token)
+
+    def _listening(self, port, log):
+        if self._process.poll() is not None:
+            raise RuntimeError(log.read_text())
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()

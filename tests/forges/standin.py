@@ -1,0 +1,250 @@
+"""What the stand-in forges share: real repositories, served by `git http-backend`, and a router."""
+
+import base64
+import hashlib
+import json
+import os
+import re
+import secrets
+import subprocess
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+
+from forges.folders import ENVIRONMENT, Folder
+
+# Far below what a client asks for, so that a few items already need paging.
+PAGE = 2
+PROTECTION_HOOK = """#!/bin/sh
+! grep -qxF "${1#refs/heads/}" protected || { echo "Protected branch update failed"; exit 1; }
+"""
+
+
+class HttpError(Exception):
+    def __init__(self, status, message, headers=None):
+        self.reply = (status, {"message": message}, headers or {})
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    query: dict
+    body: object
+    headers: object
+
+    @property
+    def writes(self):
+        return self.method != "GET" and not self.path.endswith("git-upload-pack")
+
+
+@dataclass
+class Pull:
+    number: int
+    title: str
+    body: str
+    source: str
+    target: str
+    state: str = "open"
+    head: str = ""
+    merge_commit: str | None = None
+    checked: bool = False
+    """Mergeability is worked out in the background: it is unknown at the first look."""
+    forked: bool = False
+
+
+@dataclass
+class Repo:
+    path: str
+    folder: Folder
+    default_branch: str
+    pulls: list = field(default_factory=list)
+    protected: set = field(default_factory=set)
+    writable: bool = True
+    squash_only: bool = False
+    needs_review: bool = False
+
+    def tip(self, branch):
+        return self.folder.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}")
+
+    def protect(self, branch):
+        self.protected.add(branch)
+        self.folder.write({"protected": "\n".join(self.protected)})
+
+    def pull(self, number):
+        if not 0 < int(number) <= len(self.pulls):
+            raise HttpError(404, "Not Found")
+        return self.pulls[int(number) - 1]
+
+    def head(self, pull):
+        return self.tip(pull.source) if pull.state == "open" else pull.head
+
+    def open_pulls(self, source=None):
+        found = (pull for pull in self.pulls if pull.state == "open")
+        return [pull for pull in found if source in (None, pull.source)]
+
+    def open(self, title, body, source, target):
+        """None if there is one already."""
+        if any(pull.target == target and not pull.forked for pull in self.open_pulls(source)):
+            return None
+        self.pulls.append(Pull(len(self.pulls) + 1, title, body, source, target))
+        return self.pulls[-1]
+
+    def end(self, pull, state):
+        pull.head, pull.state = self.head(pull), state
+
+    def merge(self, pull, squash):
+        target, source = self.tip(pull.target), self.tip(pull.source)
+        tree = self.folder.git("merge-tree", "--write-tree", target, source)
+        parents = ["-p", target] if squash else ["-p", target, "-p", source]
+        pull.merge_commit = self.folder.git("commit-tree", *parents, "-m", pull.title, tree)
+        self.folder.git("update-ref", f"refs/heads/{pull.target}", pull.merge_commit)
+        self.end(pull, "merged")
+
+
+def route(method, pattern):
+    def mark(handler):
+        handler.route = (method, re.compile(pattern))
+        return handler
+
+    return mark
+
+
+class StandIn:
+    """`before(request)` and `after(request)` let a test interfere. Either may raise HttpError."""
+
+    api = ""
+    name = "tester"
+
+    def __init__(self, root):
+        self.root, self.repos, self.requests = root, {}, []
+        self.token = f"secret-{secrets.token_hex(16)}"
+        self.tokens, self.grants = {self.token}, {}
+        self.token_seconds = 7200
+        self.before = self.after = lambda request: None
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def repo(self, path_or_url):
+        if found := self.repos.get(unquote(path_or_url).removeprefix(f"{self.url}/")):
+            return found
+        raise HttpError(404, "Not Found")
+
+    def create(self, path, default_branch):
+        folder = Folder(self.root / f"{path}.git")
+        folder.write({"hooks/update": PROTECTION_HOOK, "protected": ""})
+        (folder.path / "hooks/update").chmod(0o755)
+        folder.git("init", "--bare", "--template=", f"--initial-branch={default_branch}")
+        self.repos[path] = Repo(path, folder, default_branch)
+        return self.repos[path]
+
+    def page(self, request, items):
+        number = int(request.query.get("page", 1))
+        link = f'<{self.url}{request.path}?{urlencode(request.query | {"page": number + 1})}>'
+        headers = {"Link": f'{link}; rel="next"'} if len(items) > number * PAGE else {}
+        return 200, items[(number - 1) * PAGE : number * PAGE], headers
+
+    def _answer(self, request):
+        self.before(request)
+        if "/oauth/" in request.path:
+            return self._oauth(request)
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        if scheme == "Basic":
+            token = base64.b64decode(token).decode().partition(":")[2]
+        if token not in self.tokens:
+            raise HttpError(401, "Bad credentials", {"WWW-Authenticate": 'Basic realm="forge"'})
+        if not request.path.startswith(self.api):
+            return self._git(request)
+        request.body = json.loads(request.body or "{}")
+        for handler in vars(type(self)).values():
+            method, pattern = getattr(handler, "route", (None, None))
+            found = method == request.method and pattern.fullmatch(request.path[len(self.api) :])
+            if found:
+                reply = handler(self, request, *map(unquote, found.groups()))
+                return reply if len(reply) == 3 else (*reply, {})
+        raise HttpError(404, "Not Found")
+
+    def _git(self, request):
+        variables = {
+            "GIT_PROJECT_ROOT": str(self.root),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "REMOTE_USER": self.name,
+            "REQUEST_METHOD": request.method,
+            "PATH_INFO": request.path,
+            "QUERY_STRING": urlencode(request.query),
+            "CONTENT_TYPE": request.headers.get("Content-Type", ""),
+            "HTTP_CONTENT_ENCODING": request.headers.get("Content-Encoding", ""),
+        }
+        environment = os.environ | ENVIRONMENT | variables
+        done = subprocess.run(
+            ["git", "http-backend"], env=environment, input=request.body, capture_output=True
+        )
+        head, _, body = done.stdout.partition(b"\r\n\r\n")
+        headers = dict(line.split(": ", 1) for line in head.decode().split("\r\n"))
+        return int(headers.pop("Status", "200")[:3]), body, headers
+
+    def _oauth(self, request):
+        """The user is signed in and agrees. Codes and refresh tokens work once."""
+        query, once = request.query, secrets.token_hex(8)
+        if request.path.endswith("/authorize"):
+            self.grants[once] = query["code_challenge"]
+            back = urlencode({"code": once, "state": query["state"]})
+            return 302, {}, {"Location": f"{query['redirect_uri']}?{back}"}
+        form = dict(parse_qsl(request.body.decode()))
+        digest = hashlib.sha256(form.get("code_verifier", "").encode()).digest()
+        proof = base64.urlsafe_b64encode(digest).decode().rstrip("=")
+        expected = self.grants.pop(form.get("code") or form["refresh_token"], None)
+        if expected not in (proof, "refresh") or form["client_secret"] != "client-secret":
+            return 400, {"error": "invalid_grant"}, {}
+        self.tokens = {self.token, token := f"secret-{secrets.token_hex(16)}"}
+        self.grants[once] = "refresh"
+        return 200, {"access_token": token, "refresh_token": once, "expires_in": self.token_seconds}, {}
+
+    def _handler(self):
+        forge = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def serve(self):
+                url = urlsplit(self.path)
+                query = dict(parse_qsl(url.query))
+                request = Request(self.command, url.path, query, self.read(), self.headers)
+                try:
+                    status, body, headers = forge._answer(request)
+                    forge.after(request)
+                except HttpError as error:
+                    status, body, headers = error.reply
+                if not isinstance(body, bytes):
+                    body = json.dumps(body).encode()
+                    headers["ETag"] = f'"{hashlib.sha256(body).hexdigest()}"'
+                    if status == 200 and self.headers["If-None-Match"] == headers["ETag"]:
+                        status, body = 304, b""
+                forge.requests.append((request, status))
+                with suppress(ConnectionError):
+                    self.send_response(status)
+                    for name, value in (headers | {"Content-Length": len(body)}).items():
+                        self.send_header(name, value)
+                    self.end_headers()
+                    self.wfile.write(body)
+
+            def read(self):
+                if self.headers["Transfer-Encoding"] != "chunked":
+                    return self.rfile.read(int(self.headers["Content-Length"] or 0))
+                chunks = []
+                while size := int(self.rfile.readline(), 16):
+                    chunks.append(self.rfile.read(size + 2)[:-2])
+                self.rfile.readline()
+                return b"".join(chunks)
+
+            do_GET = do_POST = do_PUT = do_PATCH = serve  # noqa: N815
+
+            def log_message(self, *_):
+                pass
+
+        return Handler
