@@ -1,0 +1,1 @@
+"""What the team records: an append-only log, checked by one registry."""

@@ -1,0 +1,1 @@
+"""Telling when a rule or story has been written before."""

@@ -1,0 +1,3 @@
+from crewline_common.tables import new_metadata
+
+metadata = new_metadata()

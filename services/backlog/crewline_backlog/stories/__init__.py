@@ -1,0 +1,1 @@
+"""Epics and stories, and the check that promotes a story."""

@@ -1,0 +1,1 @@
+"""Tasks, their dependencies, and who has claimed them."""
