@@ -1,0 +1,201 @@
+"""`run` and `task`: start a delivery, and stay with it."""
+
+from itertools import count
+from typing import Annotated, NoReturn
+
+import typer
+from google.protobuf.field_mask_pb2 import FieldMask
+
+from crewline.execution.v1 import deliveries_pb2 as pb
+from crewline.execution.v1.deliveries_pb2_grpc import DeliveryServiceStub
+from crewline.gates.v1.projects_pb2 import (
+    CreateProjectRequest,
+    Project,
+    ProjectSettings,
+    UpdateSettingsRequest,
+)
+from crewline.gates.v1.projects_pb2_grpc import ProjectServiceStub
+from crewline_cli import checkout
+from crewline_cli.commands.repo import adopt
+from crewline_cli.delivery.crew import Crew, patiently
+from crewline_cli.delivery.ending import attend
+from crewline_cli.delivery.typed import parse_budget, read_argument
+from crewline_cli.errors import CommandError, UsageError
+from crewline_cli.install import Install, connect
+from crewline_cli.models import ensure_model
+from crewline_cli.output import Json, note, say
+from crewline_cli.projects import choose_project, find_project, list_projects
+from crewline_common.ids import new_id
+from crewline_common.money import dollars
+from crewline_common.names import name_from_idea
+
+app = typer.Typer()
+
+Repo = Annotated[
+    str | None,
+    typer.Option(metavar="PATH_OR_URL", help="The repository to work on. It is adopted as is."),
+]
+ProjectName = Annotated[
+    str | None,
+    typer.Option(
+        "--project",
+        "-p",
+        envvar="CREWLINE_PROJECT",
+        metavar="PROJECT",
+        help="A new name starts a project. Default: this checkout's project, or the only one.",
+    ),
+]
+Model = Annotated[
+    str | None,
+    typer.Option(metavar="PROVIDER/MODEL", help="Default: the project's, or a recommended one."),
+]
+Budget = Annotated[str, typer.Option(metavar="USD", help="The most that this may cost.")]
+Auto = Annotated[
+    bool,
+    typer.Option(
+        "--auto", help="Accept handoffs, and run sandboxed commands and installs unasked."
+    ),
+]
+SetupCommand = Annotated[
+    str | None, typer.Option(metavar="CMD", help="Installs the dependencies. It is remembered.")
+]
+TestCommand = Annotated[
+    str | None, typer.Option(metavar="CMD", help="Runs the tests. It is remembered.")
+]
+
+
+@app.command()
+def run(
+    idea: Annotated[str, typer.Argument(metavar="IDEA", help="The idea, or @file.")],
+    repo: Repo = None,
+    model: Model = None,
+    budget: Budget = "25",
+    auto: Auto = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", help='As --auto, and also say "ready" and approve the plan.')
+    ] = False,
+    setup_command: SetupCommand = None,
+    test_command: TestCommand = None,
+    project: ProjectName = None,
+    as_json: Json = False,
+) -> None:
+    """Take an idea to merged code. The merge is always yours to approve.
+
+    Exits with 0 when merged, 3 when it waits for you, and 4 when it is blocked.
+    """
+    request = pb.StartDeliveryRequest(
+        kind=pb.DELIVERY_KIND_RUN,
+        text=read_argument(idea, "idea"),
+        budget_micros=parse_budget(budget),
+        automatic=auto or yes,
+        delegated=yes,
+    )
+    commands = ProjectSettings(setup_command=setup_command, test_command=test_command)
+    _deliver(request, project, repo, model, commands, as_json)
+
+
+@app.command()
+def task(
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The change to make, or @file.")],
+    repo: Repo = None,
+    setup_command: SetupCommand = None,
+    test_command: TestCommand = None,
+    model: Model = None,
+    budget: Budget = "5",
+    auto: Auto = False,
+    project: ProjectName = None,
+    as_json: Json = False,
+) -> None:
+    """Make one change to an existing repository. Your checkout changes only by `crewline pull`.
+
+    Exits with 0 when merged, 3 when it waits for you, and 4 when it is blocked.
+    """
+    request = pb.StartDeliveryRequest(
+        kind=pb.DELIVERY_KIND_TASK,
+        text=read_argument(text, "task"),
+        budget_micros=parse_budget(budget),
+        automatic=auto,
+    )
+    commands = ProjectSettings(setup_command=setup_command, test_command=test_command)
+    _deliver(request, project, repo, model, commands, as_json)
+
+
+def create_project(install: Install, name: str) -> Project:
+    """Numbers the name if it is taken."""
+    taken = {project.name.casefold() for project in list_projects(install)}
+    names = (name if number == 1 else f"{name}-{number}" for number in count(1))
+    request = CreateProjectRequest(
+        workspace_id=install.workspace.id,
+        name=next(each for each in names if each.casefold() not in taken),
+        request_id=new_id("req"),
+    )
+    return patiently(install.stub(ProjectServiceStub).CreateProject, request).project
+
+
+def start(crew: Crew, request: pb.StartDeliveryRequest) -> pb.Delivery:
+    request.project_id, request.request_id = crew.project.id, new_id("req")
+    deliveries = crew.install.stub(DeliveryServiceStub)
+    delivery: pb.Delivery = patiently(deliveries.StartDelivery, request).delivery
+    onto = f" · into {delivery.target_branch}" if delivery.target_branch else ""
+    say(f"Project {crew.project.name}{onto} · budget {dollars(delivery.budget_micros)}")
+    return delivery
+
+
+def _deliver(
+    request: pb.StartDeliveryRequest,
+    name: str | None,
+    repo: str | None,
+    model: str | None,
+    commands: ProjectSettings,
+    as_json: bool,
+) -> NoReturn:
+    # Whatever can be refused is, before a project is made for it.
+    new_name = checkout.source_name(repo) if repo is not None else name_from_idea(request.text)
+    install = connect()
+    project = _existing_project(install, request.kind, name, repo)
+    if not project:
+        project = create_project(install, name or new_name)
+    ensure_model(install, project, model)
+    if repo:
+        adopt(install, project.id, repo)
+    _remember(install, project, commands)
+    origin = checkout.copy_in(install, project.id, repo)
+    if request.kind == pb.DELIVERY_KIND_TASK and not origin.branch:
+        raise CommandError(f"{project.name} has no repository yet. Name one with --repo PATH.")
+    for warning in origin.warnings:
+        note(f"Warning: {warning}")
+    request.target_branch = origin.branch
+    crew = Crew(install, project)
+    after = crew.last_number()
+    attend(crew, start(crew, request), as_json, after)
+
+
+def _existing_project(
+    install: Install, kind: int, name: str | None, repo: str | None
+) -> Project | None:
+    """None if the work calls for a new one."""
+    may_create = repo or kind == pb.DELIVERY_KIND_RUN
+    if name and may_create:
+        return find_project(install, name)
+    if repo:
+        adopters = (find_project(install, each) for each in checkout.projects_of(install, repo))
+        return next(filter(None, adopters), None)
+    if not may_create:
+        return choose_project(install, name)
+    if not list_projects(install):
+        return None
+    try:
+        project = choose_project(install, None)
+    except UsageError as error:
+        raise UsageError(f"{error} A new name starts a new project.") from None
+    note(f"Adding to {project.name}. To start a new project instead, name it with -p.")
+    return project
+
+
+def _remember(install: Install, project: Project, commands: ProjectSettings) -> None:
+    if given := [field.name for field, _ in commands.ListFields()]:
+        install.stub(ProjectServiceStub).UpdateSettings(
+            UpdateSettingsRequest(
+                project_id=project.id, settings=commands, update_mask=FieldMask(paths=given)
+            )
+        )

@@ -1,0 +1,207 @@
+"""`inbox`, `approve`, `deny` and `answer`."""
+
+import math
+import time
+from typing import Annotated
+
+import typer
+
+from crewline.backlog.v1.tasks_pb2 import TASK_STATUS_DONE, ListTasksRequest
+from crewline.backlog.v1.tasks_pb2_grpc import TaskServiceStub
+from crewline.execution.v1 import deliveries_pb2 as pb
+from crewline.execution.v1.inbox_pb2 import InboxItem
+from crewline.gates.v1.actions_pb2 import (
+    ACTION_STATUS_APPROVED,
+    ACTION_STATUS_EXECUTED,
+    Action,
+    GetActionRequest,
+)
+from crewline.gates.v1.actions_pb2_grpc import ActionServiceStub
+from crewline_cli.delivery import decisions
+from crewline_cli.delivery.cards import MERGE, SHORT_DIFF_LINES, Cards, merge_pipelines
+from crewline_cli.delivery.crew import Crew, patiently
+from crewline_cli.delivery.ending import (
+    EXIT_CODES,
+    conclude,
+    follow_or_detach,
+    project_flag,
+    show_waiting,
+)
+from crewline_cli.delivery.following import AT_REST, SOON_SECONDS, Follower
+from crewline_cli.delivery.text import counted, line, new_console
+from crewline_cli.delivery.typed import read_argument
+from crewline_cli.documents import plain
+from crewline_cli.errors import CommandError, ExitCode, UsageError
+from crewline_cli.install import connect
+from crewline_cli.output import Json, emit, one_line, say
+from crewline_cli.projects import choose_project, list_projects
+
+app = typer.Typer()
+
+ItemId = Annotated[str, typer.Argument(metavar="ID", help="From `crewline inbox`, or its start.")]
+AnyProject = Annotated[
+    str | None,
+    typer.Option(
+        "--project",
+        "-p",
+        envvar="CREWLINE_PROJECT",
+        metavar="PROJECT",
+        help="Default: every project in the workspace.",
+    ),
+]
+
+
+@app.command()
+def inbox(
+    item_id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="Show only this, however long its diff.")
+    ] = None,
+    project: AnyProject = None,
+    as_json: Json = False,
+) -> None:
+    """List everything that waits for you, each with what you need to decide it."""
+    waiting = [_find(item_id, project)] if item_id else _waiting(project)
+    if as_json:
+        emit([_document(crew, item) for crew, item in waiting])
+        return
+    console = new_console()
+    for index, (crew, item) in enumerate(waiting):
+        if not index or waiting[index - 1][0] != crew:
+            here = sum(other == crew for other, _ in waiting)
+            console.print(line((crew.project.name, "bold"), f": {counted(here, 'decision')}"))
+        cards = Cards(crew, console, math.inf if item_id else SHORT_DIFF_LINES)
+        cards.show(item)
+        cards.show_commands(item)
+        console.print()
+    if not waiting:
+        say("Nothing waits for you.")
+
+
+@app.command()
+def approve(
+    item_id: ItemId,
+    always: Annotated[
+        bool, typer.Option("--always", help="Also allow the like of it from now on.")
+    ] = False,
+    project: AnyProject = None,
+    as_json: Json = False,
+) -> None:
+    """Approve something in the inbox. For a merge, this returns once it has merged."""
+    crew, item = _find(item_id, project)
+    _require(item, item.approve_label, "approved")
+    after = crew.last_number()
+    decisions.approve(crew, item, always)
+    if item.type == MERGE:
+        say(f"Approved: {one_line(item.summary)}")
+        _see_merged(crew, item, after, as_json)
+    else:
+        _confirm(crew, item, "approved", as_json)
+
+
+@app.command()
+def deny(
+    item_id: ItemId,
+    reason: Annotated[
+        str, typer.Option(help="The agent reads this. For a merge: what to change.")
+    ] = "",
+    project: AnyProject = None,
+    as_json: Json = False,
+) -> None:
+    """Refuse something in the inbox."""
+    crew, item = _find(item_id, project)
+    _require(item, item.deny_label, "denied")
+    decisions.deny(crew, item, reason and read_argument(reason, "reason"))
+    _confirm(crew, item, "denied", as_json)
+
+
+@app.command()
+def answer(
+    item_id: ItemId,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The answer, or @file.")],
+    project: AnyProject = None,
+    as_json: Json = False,
+) -> None:
+    """Answer an agent's question, or give the amount that an item asks for."""
+    text = read_argument(text, "answer")
+    crew, item = _find(item_id, project)
+    _require(item, item.answer_label, "answered")
+    decisions.answer(crew, item, text)
+    _confirm(crew, item, "answered", as_json)
+
+
+def _waiting(name: str | None) -> list[tuple[Crew, InboxItem]]:
+    install = connect()
+    projects = [choose_project(install, name)] if name else list_projects(install)
+    crews = [Crew(install, project) for project in projects]
+    return [(crew, item) for crew in crews for item in crew.inbox()]
+
+
+def _find(item_id: str, project: str | None) -> tuple[Crew, InboxItem]:
+    if not (item_id := item_id.strip()):
+        raise UsageError("The id is empty. `crewline inbox` shows what waits.")
+    found = [each for each in _waiting(project) if each[1].id.startswith(item_id)]
+    found = [each for each in found if each[1].id == item_id] or found
+    if not found:
+        raise CommandError(
+            f"Nothing with the id {item_id!r} waits. `crewline inbox` shows what does."
+        )
+    if len(found) > 1:
+        choices = ", ".join(f"{item.id} ({crew.project.name})" for crew, item in found)
+        raise UsageError(f"{item_id!r} could be any of: {choices}.")
+    return found[0]
+
+
+def _require(item: InboxItem, label: str, done: str) -> None:
+    if not label:
+        offers = {"approve": item.approve_label, "deny": item.deny_label}
+        offers["answer"] = item.answer_label
+        commands = " or ".join(f"`crewline {verb}`" for verb, offered in offers.items() if offered)
+        raise UsageError(f"{item.id} can't be {done}. Use {commands or '`crewline inbox`'}.")
+
+
+def _confirm(crew: Crew, item: InboxItem, decision: str, as_json: bool) -> None:
+    say(f"{decision.capitalize()}: {one_line(item.summary)}")
+    say(f"`crewline watch {project_flag(crew)}` follows what comes of it.")
+    if as_json:
+        emit({"id": item.id, "type": item.type, "project": crew.project.name, "decision": decision})
+
+
+def _see_merged(crew: Crew, item: InboxItem, after: int, as_json: bool) -> None:
+    action = _outcome(crew, item)
+    merged = action.status == ACTION_STATUS_EXECUTED
+    if not merged:
+        say(f"It hasn't merged. {action.reason}".strip())
+    follower = Follower(Cards(crew, new_console()), crew.delivery(item.scope.delivery_id))
+    waiting = () if merged and _other_tasks_go_on(crew, item) else follow_or_detach(follower, after)
+    status = follower.delivery.status
+    if merged and status != pb.DELIVERY_STATUS_MERGED:
+        say(f"Merged into {one_line(action.proposal.git_merge.target_branch)}.")
+    show_waiting(crew, waiting)
+    conclude(crew, follower.delivery, waiting, as_json)
+    raise typer.Exit(ExitCode.DONE if merged else EXIT_CODES.get(status, ExitCode.WAITING))
+
+
+def _outcome(crew: Crew, item: InboxItem) -> Action:
+    """The approved action, once it has ended or something that needs the user holds it up."""
+    request = GetActionRequest(project_id=crew.project.id, action_id=item.action.id)
+    while True:
+        status = crew.delivery(item.scope.delivery_id).status
+        action = patiently(crew.install.stub(ActionServiceStub).GetAction, request).action
+        held = status in (pb.DELIVERY_STATUS_BLOCKED, *AT_REST)
+        if action.status != ACTION_STATUS_APPROVED or held:
+            return action
+        time.sleep(SOON_SECONDS)
+
+
+def _other_tasks_go_on(crew: Crew, item: InboxItem) -> bool:
+    """As they may where each task has a merge of its own."""
+    request = ListTasksRequest(project_id=crew.project.id, delivery_id=item.scope.delivery_id)
+    tasks = patiently(crew.install.stub(TaskServiceStub).ListTasks, request).tasks
+    return any(t.status != TASK_STATUS_DONE and t.key != item.scope.task_key for t in tasks)
+
+
+def _document(crew: Crew, item: InboxItem) -> dict[str, object]:
+    document = plain(item) | {"project": crew.project.name}
+    if item.type == MERGE:
+        document["pipelines"] = merge_pipelines(crew, item.action.proposal.git_merge)
+    return dict(document)

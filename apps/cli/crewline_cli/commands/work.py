@@ -1,0 +1,218 @@
+"""`clone`, `pull`, `diff` and `log`: getting and seeing the work."""
+
+import shlex
+from dataclasses import asdict
+from datetime import UTC
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from crewline.execution.v1.deliveries_pb2 import DELIVERY_STATUS_MERGED, ListDeliveriesRequest
+from crewline.execution.v1.deliveries_pb2_grpc import DeliveryServiceStub
+from crewline.execution.v1.runs_pb2 import GetTranscriptRequest, Run, RunState
+from crewline.execution.v1.runs_pb2_grpc import RunServiceStub
+from crewline.execution.v1.timeline_pb2 import (
+    WEIGHT_DETAIL,
+    WEIGHT_STEP,
+    Entry,
+    TimelineFilter,
+    Weight,
+)
+from crewline.gates.v1.actions_pb2 import GitMerge
+from crewline_cli import checkout
+from crewline_cli.commands.code import print_diff
+from crewline_cli.commands.steer import DeliveryOption
+from crewline_cli.delivery.cards import MERGE, merge_diff
+from crewline_cli.delivery.crew import Crew
+from crewline_cli.delivery.diffs import get_diff, print_stat
+from crewline_cli.delivery.text import new_console, print_entry
+from crewline_cli.delivery.transcript import print_transcript
+from crewline_cli.documents import enum_word
+from crewline_cli.errors import CommandError
+from crewline_cli.output import Json, emit, note, one_line, say, table
+from crewline_cli.projects import ProjectOption
+
+app = typer.Typer()
+
+
+@app.command()
+def clone(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    pending: Annotated[
+        bool, typer.Option("--pending", help="The commit that awaits approval, to try it first.")
+    ] = False,
+    project: ProjectOption = None,
+    delivery_id: DeliveryOption = "",
+    as_json: Json = False,
+) -> None:
+    """Check out the branch that work is merged into."""
+    crew = Crew.of(project)
+    ref = ""
+    if pending:
+        if not (merge := _pending_merge(crew, delivery_id)):
+            raise CommandError(
+                "No merge awaits approval. `crewline watch` shows where the work is."
+            )
+        ref = merge.result_commit or merge.source_commit
+    cloned = checkout.clone(crew.install, crew.project.id, folder, ref)
+    what = cloned.branch or "the commit that awaits approval"
+    say(f"Checked out {one_line(what)} ({cloned.commit[:10]}) in {cloned.path}.")
+    if start := crew.project.settings.start_command:
+        say(f"To start it: cd {shlex.quote(str(folder))} && {one_line(start)}")
+    if as_json:
+        emit(asdict(cloned))
+
+
+@app.command()
+def pull(project: ProjectOption = None, as_json: Json = False) -> None:
+    """Bring merged work into your checkout: by a fast-forward, or else on a new branch."""
+    crew = Crew.of(project)
+    pulled = checkout.pull(crew.install, crew.project.id)
+    match pulled.outcome:
+        case "up_to_date":
+            say(f"{pulled.path} has all of the merged work.")
+        case "fast_forwarded":
+            say(f"Fast-forwarded {pulled.branch} in {pulled.path} to {pulled.commit[:10]}.")
+        case "branched":
+            say(f"Your checkout can't be fast-forwarded, so the work is on {pulled.branch}.")
+            say(f"To merge it: {pulled.merge_command}")
+    if as_json:
+        emit(asdict(pulled))
+
+
+@app.command()
+def diff(
+    stat: Annotated[bool, typer.Option("--stat", help="Only list the files.")] = False,
+    project: ProjectOption = None,
+    delivery_id: DeliveryOption = "",
+    as_json: Json = False,
+) -> None:
+    """Show the merge that awaits approval, or else what the newest delivery has changed."""
+    crew = Crew.of(project)
+    if merge := _pending_merge(crew, delivery_id):
+        changes = merge_diff(crew, merge)
+    else:
+        delivery = crew.delivery(delivery_id)
+        merged = delivery.status == DELIVERY_STATUS_MERGED
+        if not (head := delivery.head_commit or delivery.merge_commit):
+            raise CommandError("No work is on a branch yet. `crewline watch` follows it.")
+        note("This has merged." if merged else "This is the work so far. No merge awaits you.")
+        changes = get_diff(crew, delivery.base_commit, head)
+    if as_json:
+        emit(changes)
+    elif stat:
+        print_stat(new_console(), changes)
+    else:
+        print_diff(changes)
+
+
+@app.command()
+def log(
+    subject: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[RUN|AGENT|TASK]", help="Show whole transcripts: a run's id, dev-api or T-3."
+        ),
+    ] = None,
+    runs: Annotated[bool, typer.Option("--runs", help="List the agents' runs.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Include the bookkeeping.")] = False,
+    last: Annotated[
+        int | None, typer.Option("--last", "-n", min=1, max=1000, help="Only the last so many.")
+    ] = None,
+    project: ProjectOption = None,
+    delivery_id: Annotated[
+        str, typer.Option("--delivery", metavar="ID", help="Only this run or task.")
+    ] = "",
+    as_json: Json = False,
+) -> None:
+    """Show the project's timeline, or all that an agent read and wrote."""
+    crew = Crew.of(project)
+    if subject:
+        _transcripts(crew, _runs_of(crew, subject, delivery_id), as_json)
+    elif runs:
+        _list_runs(_all_runs(crew, delivery_id), as_json)
+    else:
+        weight = WEIGHT_DETAIL if everything else WEIGHT_STEP
+        wanted = TimelineFilter(delivery_id=delivery_id, least_weight=weight)
+        entries = crew.latest(wanted, last) if last else crew.entries(wanted)
+        if as_json:
+            emit([_document(entry) for entry in entries])
+            return
+        console = new_console()
+        for entry in entries:
+            moment = entry.event.time.ToDatetime(UTC).astimezone()
+            print_entry(console, entry, f"{moment:%b %d %H:%M:%S}")
+        note("`crewline log AGENT`, or a task's key, shows whole transcripts.")
+
+
+def _pending_merge(crew: Crew, delivery_id: str) -> GitMerge | None:
+    merges = [item for item in crew.inbox(delivery_id) if item.type == MERGE]
+    if len(merges) > 1:
+        note(f"{len(merges)} merges await approval. This is {merges[0].id}: {merges[0].summary}")
+    return merges[0].action.proposal.git_merge if merges else None
+
+
+def _all_runs(crew: Crew, delivery_id: str) -> list[Run]:
+    if delivery_id:
+        return list(crew.runs(delivery_id))
+    request = ListDeliveriesRequest(project_id=crew.project.id)
+    deliveries = crew.install.stub(DeliveryServiceStub).ListDeliveries(request).deliveries
+    return [run for delivery in reversed(deliveries) for run in crew.runs(delivery.id)]
+
+
+def _runs_of(crew: Crew, subject: str, delivery_id: str) -> list[str]:
+    if subject.startswith("run_"):
+        return [subject]
+    runs = _all_runs(crew, delivery_id)
+    names = {run.id: (run.scope.agent, run.scope.task_key.lower()) for run in runs}
+    if found := [run for run, known_as in names.items() if subject.lower() in known_as]:
+        return found
+    raise CommandError(f"No run is for {subject!r}. `crewline log --runs` lists them.")
+
+
+def _list_runs(runs: list[Run], as_json: bool) -> None:
+    if as_json:
+        emit(runs)
+        return
+    table(
+        ["run", "agent", "task", "state", "calls", "last step"],
+        [
+            [
+                run.id,
+                run.scope.agent,
+                run.scope.task_key,
+                enum_word(RunState, run.state),
+                run.model_calls,
+                run.activity,
+            ]
+            for run in runs
+        ],
+        empty="No agent has run yet.",
+    )
+
+
+def _transcripts(crew: Crew, run_ids: list[str], as_json: bool) -> None:
+    service = crew.install.stub(RunServiceStub)
+    transcripts = [
+        service.GetTranscript(GetTranscriptRequest(project_id=crew.project.id, run_id=run_id))
+        for run_id in run_ids
+    ]
+    if as_json:
+        emit(transcripts)
+        return
+    for transcript in transcripts:
+        print_transcript(new_console(), transcript)
+
+
+def _document(entry: Entry) -> dict[str, object]:
+    event = entry.event
+    return {
+        "number": entry.number,
+        "time": event.time,
+        "type": event.type,
+        "text": entry.text,
+        "weight": enum_word(Weight, entry.weight),
+        "actor": event.actor,
+        "scope": event.scope,
+    }

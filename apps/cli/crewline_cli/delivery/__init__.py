@@ -1,0 +1,1 @@
+"""What the commands that start, follow and decide a delivery share."""

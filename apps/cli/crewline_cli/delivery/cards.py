@@ -1,0 +1,161 @@
+"""An inbox item with all that its decision needs."""
+
+from dataclasses import dataclass
+
+from rich.console import Console
+
+from crewline.common.v1.errors_pb2 import REASON_NOT_FOUND, Origin
+from crewline.execution.v1.inbox_pb2 import InboxItem
+from crewline.gates.v1.actions_pb2 import Action, ExecutionPlan, GitMerge, Terminal
+from crewline.gates.v1.verdicts_pb2 import (
+    RULING_APPROVED,
+    Gate,
+    GetPipelineRequest,
+    Pipeline,
+    Ruling,
+)
+from crewline.gates.v1.verdicts_pb2_grpc import VerdictServiceStub
+from crewline.git.v1.code_pb2 import GetDiffResponse
+from crewline_cli.commands.code import print_diff
+from crewline_cli.delivery.crew import Crew, patiently
+from crewline_cli.delivery.diffs import changed_lines, get_diff, print_stat
+from crewline_cli.delivery.text import counted, line, quote
+from crewline_cli.documents import enum_word, plain
+from crewline_common.errors import CrewlineError
+from crewline_common.money import dollars
+
+MERGE = "git_merge"
+SHORT_DIFF_LINES = 300
+
+
+def merge_diff(crew: Crew, merge: GitMerge) -> GetDiffResponse:
+    return get_diff(crew, merge.target_commit, merge.result_commit or merge.source_commit)
+
+
+def merge_pipelines(crew: Crew, merge: GitMerge) -> list[Pipeline]:
+    pipelines = []
+    for pull_request in dict.fromkeys([*merge.included_pull_request_ids, merge.pull_request_id]):
+        request = GetPipelineRequest(project_id=crew.project.id, pull_request_id=pull_request)
+        try:
+            found = patiently(crew.install.stub(VerdictServiceStub).GetPipeline, request)
+        except CrewlineError as error:
+            # The pull request of a delivery's branch passes no gate itself: its parts did.
+            if error.reason != REASON_NOT_FOUND:
+                raise
+        else:
+            pipelines.append(found.pipeline)
+    return pipelines
+
+
+@dataclass(frozen=True)
+class Cards:
+    crew: Crew
+    console: Console
+    most_diff_lines: float = SHORT_DIFF_LINES
+    """A longer diff is shown as a list of its files."""
+
+    def show(self, item: InboxItem, already_said: str = "") -> None:
+        """`already_said` is what the user has just read, which needn't be printed again."""
+        origin = enum_word(Origin, item.origin)
+        about = [item.id, item.type, item.scope.agent, item.scope.task_key]
+        about += [f"origin {origin}"] if origin else []
+        self.console.print()
+        self.console.print(line(("● ", "magenta"), (item.summary, "bold")))
+        self.console.print(line(("  " + " · ".join(filter(None, about)), "dim")))
+        if item.detail.strip() not in ("", item.summary, already_said.strip()):
+            quote(self.console, item.detail)
+        if item.HasField("action"):
+            self._action(item.action)
+
+    def show_commands(self, item: InboxItem) -> None:
+        value = "USD" if item.asks_amount else "TEXT"
+        always = ", ".join(item.action.always_entries)
+        offers = {
+            f"approve {item.id}": item.approve_label,
+            f"approve {item.id} --always": always and f"And from now on: {always}",
+            f"deny {item.id} --reason TEXT": item.deny_label,
+            f"answer {item.id} {value}": item.answer_label,
+        }
+        offers = {command: label for command, label in offers.items() if label}
+        width = max(map(len, offers), default=0)
+        for command, label in offers.items():
+            self.console.print(line((f"  crewline {command:<{width}}  ", "cyan"), label))
+
+    def _action(self, action: Action) -> None:
+        kind = action.proposal.WhichOneof("type")
+        proposal = getattr(action.proposal, kind) if kind else None
+        match proposal:
+            case Terminal():
+                self._terminal(proposal)
+            case ExecutionPlan():
+                self._plan(proposal)
+            case GitMerge():
+                self._merge(proposal)
+                return
+            case _:
+                for name, value in (plain(proposal) or {}).items():
+                    self._fact(name.replace("_", " ").capitalize(), str(value))
+        self._fact("Why it asks", action.reason)
+
+    def _fact(self, label: str, value: str, style: str = "") -> None:
+        if "\n" in value:
+            self.console.print(line((f"  {label}:", "dim")))
+            quote(self.console, value, style)
+        elif value:
+            self.console.print(line((f"  {label}: ", "dim"), (value, style)))
+
+    def _terminal(self, terminal: Terminal) -> None:
+        quote(self.console, terminal.command, "bold")
+        if terminal.unsandboxed:
+            self._fact("Runs", "on this machine, with NO sandbox", "bold red")
+        else:
+            network = "with network" if terminal.network else "with no network"
+            self._fact("Runs", f"in the sandbox, {network}. Approval doesn't widen the sandbox.")
+
+    def _plan(self, plan: ExecutionPlan) -> None:
+        if plan.summary:
+            quote(self.console, plan.summary)
+        for module in plan.modules:
+            size = f"{counted(module.tasks, 'task')}, {counted(module.agents, 'agent')}"
+            self._fact(f"Module {module.name}", f"{size}. {module.reason}".strip())
+        self._fact("Setup command", plan.setup_command)
+        self._fact("Test command", plan.test_command)
+        self._fact("Start command", plan.start_command)
+        self._fact("Cap per task", dollars(plan.task_cap_micros))
+        self._fact("Dev work costs at most", dollars(plan.dev_ceiling_micros), "bold")
+        self._fact("QA costs at most", dollars(plan.qa_ceiling_micros), "bold")
+        self._fact("Budget left, which holds regardless", dollars(plan.budget_left_micros))
+
+    def _merge(self, merge: GitMerge) -> None:
+        diff = merge_diff(self.crew, merge)
+        whole = changed_lines(diff) <= self.most_diff_lines
+        if whole:
+            print_diff(diff)
+        print_stat(self.console, diff)
+        if not whole:
+            self.console.print(line(("  `crewline diff` shows every line.", "dim")))
+        self._fact(
+            "Merges",
+            f"{merge.source_commit[:10]} into {merge.target_branch} at {merge.target_commit[:10]}",
+        )
+        self._fact("Tests", merge.tests)
+        for pipeline in merge_pipelines(self.crew, merge):
+            self._verdicts(pipeline)
+        for warning in merge.warnings:
+            self._fact("Warning", warning, "bold yellow")
+
+    def _verdicts(self, pipeline: Pipeline) -> None:
+        for verdict in pipeline.verdicts:
+            gate = {"qa": "QA", "secops": "SecOps"}.get(enum_word(Gate, verdict.gate), "Gate")
+            ruling = enum_word(Ruling, verdict.ruling).replace("_", " ")
+            self.console.print(
+                line(
+                    (f"  {pipeline.task_key or pipeline.commit[:7]} {gate}: ", "dim"),
+                    (f"{ruling}. ", "green" if verdict.ruling == RULING_APPROVED else "yellow"),
+                    verdict.summary,
+                )
+            )
+            for finding in verdict.findings:
+                place = f"{finding.path}:{finding.line}" if finding.line else finding.path
+                label = "blocking" if finding.blocking else "suggestion"
+                self._fact(f"  {label} {place}".rstrip(), finding.message)

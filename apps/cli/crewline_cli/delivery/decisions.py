@@ -1,0 +1,122 @@
+"""Approving, denying and answering, by a command or at a prompt."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from rich.console import Console
+
+from crewline.common.v1.errors_pb2 import REASON_ALREADY_DECIDED, REASON_NOT_FOUND
+from crewline.execution.v1.inbox_pb2 import AnswerRequest, ApproveRequest, DenyRequest, InboxItem
+from crewline.execution.v1.inbox_pb2_grpc import InboxServiceStub
+from crewline_cli.commands.code import print_diff
+from crewline_cli.delivery.cards import MERGE, merge_diff
+from crewline_cli.delivery.crew import Crew
+from crewline_cli.delivery.keyboard import read_text
+from crewline_cli.delivery.text import line
+from crewline_cli.errors import UsageError
+from crewline_cli.money import parse_usd
+from crewline_common.errors import CrewlineError
+
+
+def approve(crew: Crew, item: InboxItem, always: bool = False) -> None:
+    request = ApproveRequest(project_id=crew.project.id, item_id=item.id, always=always)
+    crew.install.stub(InboxServiceStub).Approve(request)
+
+
+def deny(crew: Crew, item: InboxItem, reason: str) -> None:
+    request = DenyRequest(project_id=crew.project.id, item_id=item.id, reason=reason)
+    crew.install.stub(InboxServiceStub).Deny(request)
+
+
+def answer(crew: Crew, item: InboxItem, text: str) -> None:
+    request = AnswerRequest(project_id=crew.project.id, item_id=item.id)
+    if item.asks_amount:
+        request.amount_micros = parse_usd(text)
+    else:
+        request.text = text
+    crew.install.stub(InboxServiceStub).Answer(request)
+
+
+class Outcome(Enum):
+    DECIDED = auto()
+    LATER = auto()
+
+
+Decider = Callable[[InboxItem], Outcome]
+"""Is given an item whose card has just been shown."""
+
+_KEYS = {"yes": "y", "always": "a", "no": "n", "diff": "d", "later": "l"}
+
+
+class _DecidedElsewhereError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """The decider that asks the person at the terminal."""
+
+    crew: Crew
+    console: Console
+    suggestion: str = ""
+    """An answer that Enter alone gives."""
+
+    def __call__(self, item: InboxItem) -> Outcome:
+        always = ", ".join(item.action.always_entries)
+        offers = {
+            "y": item.approve_label,
+            "a": always and f"Always allow {always}",
+            "n": item.deny_label,
+            "d": "Show the whole diff" if item.type == MERGE else "",
+            "l": "Decide later",
+        }
+        self.console.print()
+        for key, label in offers.items():
+            if label:
+                self.console.print(line((f"  {key}  ", "bold cyan"), label))
+        if item.answer_label:
+            self.console.print(line(("  …  ", "bold cyan"), f"{item.answer_label} (type it)"))
+        suggestion = "" if item.approve_label else self.suggestion
+        if suggestion:
+            self.console.print(line(("  ↵  ", "bold cyan"), suggestion))
+        while True:
+            try:
+                typed = self._read(item, "> ") or suggestion
+                key = _KEYS.get(typed.lower(), typed.lower())
+                if outcome := self._act(item, key if offers.get(key) else "", typed):
+                    return outcome
+            except EOFError:
+                return Outcome.LATER
+            except _DecidedElsewhereError:
+                self.console.print("\nThat was decided elsewhere.")
+                return Outcome.DECIDED
+            except (UsageError, CrewlineError) as error:
+                self.console.print(line((str(error), "yellow")))
+                if getattr(error, "reason", None) in (REASON_NOT_FOUND, REASON_ALREADY_DECIDED):
+                    return Outcome.DECIDED
+
+    def _act(self, item: InboxItem, key: str, typed: str) -> Outcome | None:
+        match key:
+            case "y" | "a":
+                approve(self.crew, item, always=key == "a")
+            case "n":
+                deny(self.crew, item, self._read(item, "Why? The agent reads this: "))
+            case "d":
+                print_diff(merge_diff(self.crew, item.action.proposal.git_merge))
+                return None
+            case "l":
+                return Outcome.LATER
+            case _ if typed and item.answer_label:
+                answer(self.crew, item, typed)
+            case _:
+                self.console.print("Type one of the letters above, and Enter.")
+                return None
+        return Outcome.DECIDED
+
+    def _read(self, item: InboxItem, prompt: str) -> str:
+        def check_that_it_waits() -> None:
+            if all(each.id != item.id for each in self.crew.inbox(item.scope.delivery_id)):
+                raise _DecidedElsewhereError
+
+        return read_text(self.console, prompt, meanwhile=check_that_it_waits)

@@ -1,0 +1,147 @@
+"""Stays with a delivery, then says how it stands and what to do next."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import NoReturn
+
+import typer
+
+from crewline.common.v1.errors_pb2 import Origin
+from crewline.execution.v1 import deliveries_pb2 as pb
+from crewline.execution.v1.inbox_pb2 import InboxItem
+from crewline.git.v1.repositories_pb2 import GetRepositoryRequest
+from crewline.git.v1.repositories_pb2_grpc import RepositoryServiceStub
+from crewline_cli.delivery.cards import Cards
+from crewline_cli.delivery.crew import Crew, patiently
+from crewline_cli.delivery.decisions import Prompt
+from crewline_cli.delivery.following import Follower
+from crewline_cli.delivery.report import Report, build_report, print_report
+from crewline_cli.delivery.text import line, new_console
+from crewline_cli.documents import enum_word
+from crewline_cli.errors import ExitCode
+from crewline_cli.output import emit, interactive, note, one_line, say
+from crewline_common.money import dollars
+
+INTERRUPTED = 130
+EXIT_CODES = {
+    pb.DELIVERY_STATUS_MERGED: ExitCode.DONE,
+    pb.DELIVERY_STATUS_CANCELLED: ExitCode.FAILED,
+    pb.DELIVERY_STATUS_BLOCKED: ExitCode.BLOCKED,
+}
+
+
+def attend(crew: Crew, delivery: pb.Delivery, as_json: bool, after: int = 0) -> NoReturn:
+    """With a terminal, decisions are asked for as they come."""
+    console = new_console()
+    prompt = Prompt(crew, console) if interactive() else None
+    follower = Follower(Cards(crew, console), delivery, prompt)
+    waiting = follow_or_detach(follower, after)
+    if not prompt:
+        show_waiting(crew, waiting)
+    conclude(crew, follower.delivery, waiting, as_json)
+    raise typer.Exit(EXIT_CODES.get(follower.delivery.status, ExitCode.WAITING))
+
+
+def follow_or_detach(follower: Follower, after: int) -> Sequence[InboxItem]:
+    try:
+        return follower.follow(after)
+    except KeyboardInterrupt:
+        project = project_flag(follower.crew)
+        note("\nDetached. The work goes on.")
+        note(f"  Come back  crewline watch {project}")
+        note(f"  Stop it    crewline pause {project}, or crewline cancel {project}")
+        raise typer.Exit(INTERRUPTED) from None
+
+
+def show_waiting(crew: Crew, waiting: Sequence[InboxItem]) -> None:
+    cards = Cards(crew, new_console(), most_diff_lines=0)
+    for item in waiting:
+        cards.show(item)
+        cards.show_commands(item)
+
+
+def conclude(
+    crew: Crew, delivery: pb.Delivery, waiting: Sequence[InboxItem], as_json: bool
+) -> None:
+    report = build_report(crew, delivery)
+    say()
+    if delivery.status not in (pb.DELIVERY_STATUS_AWAITING_USER, pb.DELIVERY_STATUS_PAUSED):
+        print_report(report)
+        say()
+    new_console().print(line((standing(delivery, report), "bold")))
+    for label, command in _next_steps(crew, delivery):
+        say(f"  {label:<11}{one_line(command)}")
+    if as_json:
+        emit(document(crew, delivery, report, waiting))
+
+
+def standing(delivery: pb.Delivery, report: Report) -> str:
+    spend = report.total.spend
+    cost = "about " * bool(spend.estimated_calls) + dollars(spend.cost_micros)
+    reason = f" {delivery.reason}" if delivery.reason else ""
+    match delivery.status:
+        case pb.DELIVERY_STATUS_MERGED:
+            return (
+                f"Merged into {delivery.target_branch} as {delivery.merge_commit[:10]}, for {cost}."
+            )
+        case pb.DELIVERY_STATUS_AWAITING_MERGE:
+            return f"Ready to merge, for {cost}. Nothing merges until you approve it."
+        case pb.DELIVERY_STATUS_BLOCKED:
+            return f"Blocked ({enum_word(Origin, delivery.origin)}) after {cost}.{reason}"
+        case pb.DELIVERY_STATUS_CANCELLED:
+            return f"Cancelled after {cost}.{reason}"
+        case pb.DELIVERY_STATUS_PAUSED:
+            return f"Paused after {cost}."
+        case pb.DELIVERY_STATUS_WORKING:
+            return f"The work goes on, at {cost} so far."
+    return f"Waiting for you, after {cost}."
+
+
+def document(
+    crew: Crew, delivery: pb.Delivery, report: Report, waiting: Sequence[InboxItem]
+) -> dict[str, object]:
+    paused = delivery.status == pb.DELIVERY_STATUS_PAUSED
+    return {
+        "project": crew.project.name,
+        "project_id": crew.project.id,
+        "delivery_id": delivery.id,
+        "status": "awaiting_user" if paused else enum_word(pb.DeliveryStatus, delivery.status),
+        "paused": paused,
+        "cost_micros": report.total.spend.cost_micros,
+        "origin": enum_word(Origin, delivery.origin) or None,
+        "reason": delivery.reason or None,
+        "target_branch": delivery.target_branch,
+        "merge_commit": delivery.merge_commit or None,
+        "start_command": delivery.start_command or None,
+        "inbox": [{"id": item.id, "type": item.type, "summary": item.summary} for item in waiting],
+        "report": asdict(report),
+    }
+
+
+def project_flag(crew: Crew) -> str:
+    return f"-p {shlex.quote(crew.project.name)}"
+
+
+def _next_steps(crew: Crew, delivery: pb.Delivery) -> list[tuple[str, str]]:
+    project = project_flag(crew)
+    match delivery.status:
+        case pb.DELIVERY_STATUS_WORKING:
+            return [("Follow", f"crewline watch {project}")]
+        case pb.DELIVERY_STATUS_MERGED:
+            request = GetRepositoryRequest(project_id=crew.project.id)
+            found = patiently(crew.install.stub(RepositoryServiceStub).GetRepository, request)
+            fetch = "pull" if found.repository.checkout_path else "clone DIR"
+            start = [("Start it", delivery.start_command)] if delivery.start_command else []
+            return [("Get it", f"crewline {fetch} {project}"), *start]
+        case pb.DELIVERY_STATUS_AWAITING_MERGE:
+            return [
+                ("Try it", f"crewline clone DIR --pending {project}"),
+                ("Change it", f"crewline revise TEXT {project}"),
+                ("Decide", f"crewline inbox {project}"),
+            ]
+        case pb.DELIVERY_STATUS_PAUSED:
+            return [("Carry on", f"crewline resume {project}")]
+        case pb.DELIVERY_STATUS_CANCELLED:
+            return [("See it", f"crewline diff {project}")] if delivery.head_commit else []
+    return [("Decide", f"crewline inbox {project}"), ("Follow", f"crewline watch {project}")]

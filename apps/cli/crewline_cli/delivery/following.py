@@ -1,0 +1,117 @@
+"""Follows a delivery until it ends, or nothing can move without the user."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from rich.table import Table
+
+from crewline.execution.v1 import deliveries_pb2 as pb
+from crewline.execution.v1.inbox_pb2 import InboxItem
+from crewline.execution.v1.timeline_pb2 import (
+    WEIGHT_PROGRESS,
+    WEIGHT_STEP,
+    Entry,
+    TimelineFilter,
+)
+from crewline_cli.delivery.cards import Cards
+from crewline_cli.delivery.crew import Crew
+from crewline_cli.delivery.decisions import Decider, Outcome
+from crewline_cli.delivery.feed import Feed
+from crewline_cli.delivery.keyboard import forget_typeahead
+from crewline_cli.delivery.panel import Panel, agent_table, shown
+from crewline_cli.delivery.text import MESSAGE, duration, print_entry
+from crewline_common.money import dollars
+
+# A delivery's status can change without an entry on the timeline, so it is asked for as well.
+LOOK_SECONDS = 0.5
+SOON_SECONDS = 0.1
+AT_REST = (pb.DELIVERY_STATUS_MERGED, pb.DELIVERY_STATUS_CANCELLED, pb.DELIVERY_STATUS_PAUSED)
+
+
+@dataclass
+class Follower:
+    cards: Cards
+    delivery: pb.Delivery
+    decide: Decider | None = None
+    """Without one, items are left in the inbox."""
+    _put_off: set[str] = field(default_factory=set, init=False)
+    _last_message: str = field(default="", init=False)
+    _spent: str = field(default="", init=False)
+    _status: str = field(default="", init=False)
+    _agents: Table | None = field(default=None, init=False)
+
+    @property
+    def crew(self) -> Crew:
+        return self.cards.crew
+
+    def follow(self, after: int) -> Sequence[InboxItem]:
+        """Prints the timeline from that number on. Returns the items that still wait."""
+        console = self.cards.console
+        # In a terminal the panel shows each agent's last step.
+        weight = WEIGHT_PROGRESS if console.is_interactive else WEIGHT_STEP
+        wanted = TimelineFilter(delivery_id=self.delivery.id, least_weight=weight)
+        with Feed(self.crew, wanted, after) as feed, shown(console) as panel:
+            entries: list[Entry] = []
+            while True:
+                self._look()
+                self._print(entries)
+                status = self.delivery.status
+                asks = self.decide or status != pb.DELIVERY_STATUS_WORKING
+                items = self.crew.inbox(self.delivery.id) if asks else ()
+                new = [item for item in items if self.decide and item.id not in self._put_off]
+                if status in AT_REST or (
+                    status != pb.DELIVERY_STATUS_WORKING and items and not new
+                ):
+                    self._print(feed.catch_up())
+                    if self._still_stands():
+                        return items
+                elif new:
+                    self._print(feed.catch_up())
+                    panel.clear()
+                    self._ask(new[0])
+                entries = self._wait(feed, panel)
+
+    def _still_stands(self) -> bool:
+        """The status was read before the items, and the work may have moved on in between."""
+        before = self.delivery.status
+        self.delivery = self.crew.delivery(self.delivery.id)
+        return self.delivery.status == before
+
+    def _look(self) -> None:
+        self.delivery = self.crew.delivery(self.delivery.id)
+        spend = self.crew.spend(self.delivery.id)
+        self._spent = "~" * bool(spend.total.estimated_calls) + dollars(spend.total.cost_micros)
+        if self.cards.console.is_interactive:
+            runs = self.crew.runs(self.delivery.id)
+            cap = dollars(self.crew.cap(self.delivery.id).limit_micros)
+            elapsed = duration(time.time() - self.delivery.create_time.ToSeconds())
+            self._agents = agent_table(runs, spend, self.cards.console.width)
+            self._status = f"{elapsed} · {self._spent} of {cap} · Ctrl-C detaches"
+
+    def _wait(self, feed: Feed, panel: Panel) -> list[Entry]:
+        entries: list[Entry] = []
+        until = time.monotonic() + LOOK_SECONDS
+        while (left := until - time.monotonic()) > 0:
+            panel.draw(self._status, feed.drafts, self._agents)
+            entries += feed.wait(left)
+            if entries:
+                until = min(until, time.monotonic() + SOON_SECONDS)
+        return entries
+
+    def _print(self, entries: Sequence[Entry]) -> None:
+        console = self.cards.console
+        for entry in entries:
+            seconds = entry.event.time.ToSeconds() - self.delivery.create_time.ToSeconds()
+            spent = "" if console.is_interactive else f" {self._spent:>7}"
+            print_entry(console, entry, f"{duration(seconds):>5}{spent}")
+            if entry.event.type == MESSAGE:
+                self._last_message = entry.text
+
+    def _ask(self, item: InboxItem) -> None:
+        assert self.decide
+        forget_typeahead()
+        self.cards.show(item, already_said=self._last_message)
+        if self.decide(item) is Outcome.LATER:
+            self._put_off.add(item.id)
+        self.cards.console.print()

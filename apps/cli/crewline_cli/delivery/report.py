@@ -1,0 +1,85 @@
+"""What a delivery took: time, money and the user's decisions, for each agent."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+from crewline.common.v1.identity_pb2 import ACTOR_KIND_USER
+from crewline.execution.v1.deliveries_pb2 import Delivery
+from crewline.execution.v1.timeline_pb2 import TimelineFilter
+from crewline.llm.v1.reports_pb2 import Share, Spend
+from crewline_cli.delivery.crew import Crew
+from crewline_cli.delivery.text import counted, duration
+from crewline_cli.output import say, table
+from crewline_common.money import dollars
+
+DECISIONS = ["proposed_action.approved", "proposed_action.denied", "inbox.answered"]
+
+
+@dataclass(frozen=True)
+class Line:
+    agent: str
+    seconds: float
+    decisions: int
+    spend: Spend
+
+
+@dataclass(frozen=True)
+class Report:
+    agents: list[Line]
+    total: Line
+    """Its time is the delivery's from start to end, waits included."""
+
+
+def build_report(crew: Crew, delivery: Delivery) -> Report:
+    spend = crew.spend(delivery.id)
+    spent = {each.name: each.spend for each in spend.agents}
+    busy: dict[str, float] = {}
+    for run in crew.runs(delivery.id):
+        busy[run.scope.agent] = busy.get(run.scope.agent, 0) + run.busy_seconds
+    decisions = Counter(
+        entry.event.scope.agent
+        for entry in crew.entries(TimelineFilter(delivery_id=delivery.id, types=DECISIONS))
+        if entry.event.actor.kind == ACTOR_KIND_USER
+    )
+    agents = [
+        Line(agent or "crewline", busy.get(agent, 0), decisions[agent], spent.get(agent, Spend()))
+        for agent in dict.fromkeys([*busy, *spent, *decisions])
+    ]
+    end = delivery.end_time.ToSeconds() or time.time()
+    seconds = end - delivery.create_time.ToSeconds()
+    return Report(agents, Line("total", seconds, decisions.total(), spend.total))
+
+
+def print_report(report: Report) -> None:
+    table(
+        ["agent", "time", "calls", "cost", "cached input", "reasoning", "decisions"],
+        [
+            [
+                line.agent,
+                duration(line.seconds),
+                line.spend.calls,
+                "~" * bool(line.spend.estimated_calls) + dollars(line.spend.cost_micros),
+                share(line.spend.cached, line.spend.calls),
+                share(line.spend.reasoning, line.spend.calls),
+                line.decisions,
+            ]
+            for line in [*report.agents, report.total]
+        ],
+    )
+    spend = report.total.spend
+    say(f"The provider stated the cost of {spend.stated_calls} of {counted(spend.calls, 'call')}.")
+    if spend.estimated_calls:
+        say(f"~ {counted(spend.estimated_calls, 'call')} had no reported usage, and was estimated.")
+    if spend.unpriced_calls:
+        say(
+            f"The cost leaves out {counted(spend.unpriced_calls, 'call')} to a model with no price."
+        )
+
+
+def share(part: Share, calls: int) -> str:
+    """Out of the calls that reported it, with their number when some didn't."""
+    if not part.calls:
+        return "not measured"
+    percent = f"{part.tokens / (part.of_tokens or 1):.0%}"
+    return percent if part.calls == calls else f"{percent} ({part.calls} of {calls} calls)"

@@ -1,0 +1,51 @@
+"""Texts and budgets as they are given on the command line."""
+
+import os
+import sys
+from pathlib import Path
+
+from crewline_cli.errors import UsageError
+from crewline_cli.money import parse_usd
+
+MOST_CHARACTERS = 200_000
+_MOST_BYTES = 4 * MOST_CHARACTERS
+
+
+def read_argument(typed: str, what: str) -> str:
+    """The text itself, that of `@file`, or standard input for `-`."""
+    if typed == "-":
+        typed = _decoded(sys.stdin.buffer.read(_MOST_BYTES + 1), "Standard input")
+    elif typed.startswith("@") and _names_file(typed[1:]):
+        with Path(typed[1:]).expanduser().open("rb") as file:
+            typed = _decoded(file.read(_MOST_BYTES + 1), typed[1:])
+    text = typed.replace("\r\n", "\n").replace("\r", "\n").strip()
+    if not text:
+        raise UsageError(f"The {what} is empty.")
+    if len(text) > MOST_CHARACTERS:
+        raise UsageError(f"The {what} is longer than {MOST_CHARACTERS:,} characters.")
+    return text
+
+
+def parse_budget(typed: str) -> int:
+    if not (micros := parse_usd(typed)):
+        raise UsageError("A budget of nothing would pay for no call. Give more than 0.")
+    return micros
+
+
+def _names_file(name: str) -> bool:
+    """`@idea.md` does, even if it is missing. `@property is slow` is a sentence."""
+    return len(name.split()) == 1 or os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111
+
+
+def _decoded(content: bytes, source: str) -> str:
+    if len(content) > _MOST_BYTES:
+        raise UsageError(f"{source} is longer than {MOST_CHARACTERS:,} characters.")
+    # Windows PowerShell writes UTF-16.
+    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise UsageError(f"{source} isn't UTF-8 text. Save it as UTF-8.")
+    return text
