@@ -7,8 +7,9 @@ PROTOS := $(shell find proto -name '*.proto')
 BENCHMARKS ?= $(filter-out benchmarks/_%,$(wildcard benchmarks/*.py))
 
 export PATH := $(PATH):$(CURDIR)/.tools/bin
+export LD_LIBRARY_PATH := $(if $(LD_LIBRARY_PATH),$(LD_LIBRARY_PATH):)$(CURDIR)/.tools/lib
 
-.PHONY: help demo test test-real lint format bench k8s stubs migration released lock
+.PHONY: help demo test test-real lint format bench k8s stubs migration released reference lock
 .DELETE_ON_ERROR:
 
 help: ## List the targets.
@@ -40,7 +41,7 @@ format: $(VENV)/.dev ## Format the code.
 
 bench: stubs ## Run the benchmarks, or those in BENCHMARKS.
 	@failed=0; for each in $(BENCHMARKS); do \
-	  echo "== $$each"; $(VENV)/bin/python $$each || failed=1; \
+	  echo "== $$each"; PYTHONPATH=tests GRPC_ENABLE_FORK_SUPPORT=0 $(VENV)/bin/python $$each || failed=1; \
 	done; exit $$failed
 
 k8s: $(VENV)/.dev ## Check every overlay against a real Kubernetes API server.
@@ -56,6 +57,9 @@ migration: stubs ## Write a migration: make migration SERVICE=backlog MESSAGE="A
 released: $(VENV)/.dev ## At a release: keep the protos that later ones must stay compatible with.
 	$(VENV)/bin/python tools/programs.py buf
 	env buf build --exclude-source-info --output proto/released.binpb
+
+reference: stubs ## Write docs/api/ and docs/cli.md from the protos and the commands.
+	$(VENV)/bin/python tools/reference.py
 
 lock: $(VENV)/.dev ## Pin the dependencies again, after a change to pyproject.toml.
 	$(VENV)/bin/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \

@@ -59,10 +59,8 @@ class Routes:
 
     async def embeddings(self, http: web.Request, caller: Caller) -> web.Response:
         options = await _read(http)
-        model, given = options.pop("model", None) or "", options.pop("input", None)
+        model, given = options.pop("model", None), options.pop("input", None)
         encoding = options.pop("encoding_format", None) or "float"
-        if not isinstance(model, str):
-            raise BadRequestError("`model` must be `PROVIDER/MODEL` or `default`.", "model")
         if encoding not in ("float", "base64"):
             raise BadRequestError("`encoding_format` must be float or base64.", "encoding_format")
         inputs = given if isinstance(given, list) else [given]

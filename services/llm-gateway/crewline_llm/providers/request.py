@@ -63,7 +63,6 @@ def check_request(request: Json) -> None:
         if (limit := request.get(field)) is not None:
             fits = type(limit) is int and 0 < limit <= MAX_OUTPUT_TOKENS
             _need(fits, field, f"a whole number from 1 to {MAX_OUTPUT_TOKENS:,}")
-    _need(isinstance(request.get("model"), str | None), "model", "`PROVIDER/MODEL` or `default`")
     _need(isinstance(request.get("stream"), bool | None), "stream", "true or false")
     _need(isinstance(request.get("stream_options"), dict | None), "stream_options", "an object")
 
