@@ -5,6 +5,7 @@ all that `make test` needs.
 """
 
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -30,7 +31,7 @@ FOR_TESTS = [
     from_conda_forge("kustomize"),
     from_debian("prometheus", "prometheus"),
     from_debian("promtool", "prometheus"),
-    from_debian("chromium", "chromium", "fonts-dejavu-core"),
+    from_debian("chromium", "chromium", "fonts-dejavu-core", "libatomic1"),
 ]
 ON_DEMAND = [
     from_conda_forge("etcd"),
@@ -63,6 +64,10 @@ def provide(program: Program) -> None:
     if program.executable == "chromium" and found.is_relative_to(TOOLS):
         link.write_text(CHROMIUM.format(root=shlex.quote(str(TOOLS / "chromium"))))
         link.chmod(0o755)
+        # Playwright's own driver needs this library, which a minimal system lacks too.
+        (TOOLS / "lib").mkdir(exist_ok=True)
+        for library in TOOLS.glob("chromium/usr/lib/*/libatomic.so.1"):
+            shutil.copy(library, TOOLS / "lib")
     else:
         link.symlink_to(found)
 

@@ -1,0 +1,101 @@
+# promtool test rules alerts.test.yaml
+rule_files: [alerts.yaml]
+tests:
+  - name: a service is down only when all its replicas are, or are gone
+    input_series:
+      - {series: 'up{job="crewline", service="gates", instance="a"}', values: 1 0x20}
+      - {series: 'up{job="crewline", service="gates", instance="b"}', values: 1x21}
+      - {series: 'up{job="crewline", service="git", instance="a"}', values: 1 1 stale}
+      - {series: 'up{job="crewline", service="backlog", instance="a"}', values: 0x21}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: CrewlineServiceDown}
+      - eval_time: 10m
+        alertname: CrewlineServiceDown
+        exp_alerts:
+          - exp_labels: {service: git, severity: critical}
+            exp_annotations: {summary: No replica of git answers.}
+          - exp_labels: {service: backlog, severity: critical}
+            exp_annotations: {summary: No replica of backlog answers.}
+
+  - name: a service's own failures alert, and refusals don't
+    input_series:
+      - {series: 'crewline_rpc_requests_total{service="git", code="OK"}', values: 0+90x20}
+      - {series: 'crewline_rpc_requests_total{service="git", code="INTERNAL"}', values: 0+10x20}
+      - {series: 'crewline_rpc_requests_total{service="gates", code="NOT_FOUND"}', values: 0+50x20}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: CrewlineRpcsFailing
+        exp_alerts:
+          - exp_labels: {service: git, severity: critical}
+            exp_annotations: {summary: git fails 10% of its calls.}
+
+  - name: one broken sandbox is enough
+    input_series:
+      - {series: 'crewline_sandbox_ready{instance="a"}', values: 1x20}
+      - {series: 'crewline_sandbox_ready{instance="b"}', values: 1x9 0x10}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: CrewlineSandboxBroken}
+      - eval_time: 20m
+        alertname: CrewlineSandboxBroken
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: An execution pod can't start its sandbox. Its log says why.}
+
+  - name: events that stay unpublished alert, and a passing few don't
+    input_series:
+      - {series: 'crewline_events_unpublished{service="git"}', values: 3x20}
+      - {series: 'crewline_events_unpublished{service="gates"}', values: 0x15 2 2 0 1 1}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: CrewlineEventsStuck
+        exp_alerts:
+          - exp_labels: {service: git, severity: warning}
+            exp_annotations:
+              summary: git can't publish to NATS. Nothing is lost, but work is slow.
+
+  - name: a provider's errors alert, and callers that hang up don't
+    input_series:
+      - {series: 'crewline_llm_requests_total{provider="a", outcome="ok"}', values: 0+5x30}
+      - {series: 'crewline_llm_requests_total{provider="a", outcome="timeout"}', values: 0+5x30}
+      - {series: 'crewline_llm_requests_total{provider="b", outcome="cancelled"}', values: 0+5x30}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: CrewlineProviderFailing
+        exp_alerts:
+          - exp_labels: {provider: a, severity: warning}
+            exp_annotations: {summary: 50% of the calls to a fail.}
+
+  - name: a budget alerts once, however many replicas report it
+    input_series:
+      - {series: 'crewline_llm_budget_used_ratio{kind="project", instance="a"}', values: 0.9x5}
+      - {series: 'crewline_llm_budget_used_ratio{kind="project", instance="b"}', values: 0.9x5}
+      - {series: 'crewline_llm_budget_used_ratio{kind="workspace", instance="a"}', values: 0.8x5}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: CrewlineBudgetNearlySpent
+        exp_alerts:
+          - exp_labels: {kind: project, severity: warning}
+            exp_annotations: {summary: A project budget is 90% spent.}
+
+  - name: the very first overrun alerts, for an hour
+    input_series:
+      - {series: 'crewline_llm_hold_overruns_total{provider="a", model="m"}', values: _x5 1x90}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: CrewlineCallCostMoreThanHeld
+        exp_alerts:
+          - exp_labels: {provider: a, model: m, severity: warning}
+            exp_annotations: {summary: a/m cost more than was held. Check its price.}
+      - {eval_time: 80m, alertname: CrewlineCallCostMoreThanHeld}
+
+  - name: blocked work alerts after an hour
+    input_series:
+      - {series: 'crewline_deliveries{status="blocked"}', values: 1x70}
+    alert_rule_test:
+      - {eval_time: 50m, alertname: CrewlineDeliveryBlocked}
+      - eval_time: 70m
+        alertname: CrewlineDeliveryBlocked
+        exp_alerts:
+          - exp_labels: {severity: info}
+            exp_annotations:
+              summary: Work has been blocked for an hour. `crewline inbox` says how to go on.
