@@ -6,6 +6,7 @@ from .environment import Environment
 from .errors import FileToolError, SandboxError, SandboxUnavailableError
 from .flags import changed_ci, weakened_tests
 from .results import Commands, Finding, Outcome, SmokeReport, TestReport
+from .transfer import GitCommits
 from .workshop import Workshop
 from .worktree import Worktree
 
@@ -18,6 +19,7 @@ __all__ = [
     "FileChange",
     "FileToolError",
     "Finding",
+    "GitCommits",
     "Outcome",
     "SandboxError",
     "SandboxUnavailableError",

@@ -26,5 +26,5 @@ class Commits(Protocol):
         The file is empty when they lack nothing.
         """
 
-    async def upload(self, project_id: str, commit: str, keep_as: str, bundle: Path) -> None:
+    async def upload(self, project_id: str, commit: str, keep_as: str, bundle: bytes) -> None:
         """Returns once the bundle is checked and durable under the private name `keep_as`."""

@@ -1,7 +1,16 @@
-"""What a change does to each file, read from git's patch."""
+"""What a change does to each file, read from the blobs whatever their attributes say."""
 
+import asyncio
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+
+from .output import as_text
+from .store import Store
+
+_NOTHING = b"0" * 40
+_SUBMODULE = b"160000"
+_ENTRY = re.compile(rb":\d+ (\d+) (\w+) (\w+) (?:R\d+\0([^\0]+)|[^R]\d*)\0([^\0]+)\0")
 
 
 @dataclass(frozen=True)
@@ -14,3 +23,65 @@ class FileChange:
     added: Mapping[int, str] = field(default_factory=dict)
     """By line number in the new file."""
     removed: tuple[str, ...] = ()
+
+    def new_lines(self) -> dict[int, str]:
+        """The added lines, less those that were only moved or indented."""
+        old = {line.strip() for line in self.removed}
+        return {number: line for number, line in self.added.items() if line.strip() not in old}
+
+
+async def between(store: Store, base: str, commit: str) -> list[FileChange]:
+    await store.fetch(base, commit)
+    return await _diff(store, base, commit)
+
+
+async def on_the_way(store: Store, base: str, commit: str) -> list[FileChange]:
+    """What each commit between the two did, which a later one may have undone."""
+    commits = (await store.git("rev-list", "--no-merges", commit, f"^{base}")).decode().split()
+    return [change for each in commits for change in await _diff(store, "--root", each)]
+
+
+async def _diff(store: Store, *commits: str) -> list[FileChange]:
+    options = ("--no-commit-id", "-r", "-M", "--raw", "-z", "-U0", "--text", "--full-index")
+    return await asyncio.to_thread(_parse, await store.git("diff-tree", *options, *commits))
+
+
+def _parse(output: bytes) -> list[FileChange]:
+    entries, _, patch = output.partition(b"\0\0")
+    hunks = _hunks(patch)
+    changes = []
+    for mode, old, new, renamed_from, path in _ENTRY.findall(entries + b"\0"):
+        # A file that became a link, or the reverse, is a deletion and an addition in the patch.
+        added, removed = hunks.get((old, new)) or (
+            hunks.get((_NOTHING, new), ({}, []))[0] if old != new else {},
+            hunks.get((old, _NOTHING), ({}, []))[1] if old != new else [],
+        )
+        old_path = as_text(renamed_from or path) if old != _NOTHING else ""
+        blob = new.decode() if new != _NOTHING and mode != _SUBMODULE else ""
+        changes.append(FileChange(as_text(path), old_path, blob, added, tuple(removed)))
+    return changes
+
+
+def _hunks(patch: bytes) -> dict[tuple[bytes, bytes], tuple[dict[int, str], list[str]]]:
+    """The added and removed lines, by the ids of the blob before and after."""
+    hunks: dict[tuple[bytes, bytes], tuple[dict[int, str], list[str]]] = {}
+    added: dict[int, str] = {}
+    removed: list[str] = []
+    number = None
+    for line in patch.split(b"\n"):
+        if line.startswith(b"diff "):
+            number = None
+        elif line.startswith(b"index "):
+            added, removed = hunks[line[6:46], line[48:88]] = {}, []
+        elif line.startswith(b"@@ "):
+            number = int(line.split()[2].partition(b",")[0])
+        elif number is not None and line.startswith(b"+"):
+            added[number] = _text(line)
+            number += 1
+        elif number is not None and line.startswith(b"-"):
+            removed.append(_text(line))
+    return hunks
+
+
+def _text(line: bytes) -> str:
+    return line[1:].replace(b"\0", b"").decode(errors="replace").removesuffix("\r")

@@ -1,0 +1,206 @@
+"""A folder of files, and git's work on it, all of which happens inside the sandbox.
+
+files/   the sandbox's /workspace, with a `.git` that is the agent's to use or ruin
+tmp/     its /tmp
+git/     the platform's own index and objects, which no project command sees
+"""
+
+import asyncio
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from . import products
+from .commits import Author, Commit
+from .jail import TMP, WORKSPACE, Jail, Mount
+from .processes import output_of
+from .store import GIT_VARIABLES, Store, checked, lay_out_git_dir
+
+PLATFORM = Author("Crewline", "crewline@localhost")
+
+_SHOW_BASE = """
+    rm -rf .git && mkdir -p .git/objects .git/refs/heads
+    cp -Rp "$GIT_DIR"/{HEAD,index,info} .git && cp -R "$GIT_DIR/objects/info" .git/objects
+    [ ! -s "$GIT_DIR/shallow" ] || cp "$GIT_DIR/shallow" .git
+    printf '[user]\\nname = Agent\\nemail = agent@localhost\\n' >.git/config
+    echo "$1" >.git/refs/heads/work
+    GIT_DIR=.git git read-tree --reset "$1"
+"""
+
+# Prints the commit and its tree on a line, then a pack of what its parents lack.
+_COMMIT = """
+    tree=$(git write-tree)
+    commit=$(git commit-tree "$tree" ${@/#/-p } -F "$GIT_DIR/message")
+    echo "$commit $tree"
+    printf '%s\\n' "$commit" "${@/#/^}" | git pack-objects --revs --thin --stdout -q --threads=1
+"""
+
+_MERGE = """
+    ours=$(git commit-tree "$(git write-tree)" -m ours)
+    export "GITHEAD_$ours=yours" "GITHEAD_$2=incoming"
+    git update-index -q --refresh || true
+    git -c merge.conflictStyle=diff3 merge-recursive "$1" -- "$ours" "$2" >&2 || [ $? = 1 ]
+    git diff-index -z --cached --name-status "$ours"
+"""
+
+
+class Checkout:
+    def __init__(self, root: Path, jail: Jail, store: Store) -> None:
+        self.root = root
+        self.jail = jail
+        self.store = store
+        self.workspace = Mount(root / "files", WORKSPACE, writable=True)
+        self.tmp = Mount(root / "tmp", TMP, writable=True)
+        self._git_dir = Mount(root / "git", "/crewline/git", writable=True)
+        self._objects = Mount(store.folder / "objects", "/crewline/objects")
+
+    def mounts(self) -> list[Mount]:
+        """What a project's command sees. The last one may have locked the doors behind it."""
+        for mount in (self.workspace, self.tmp):
+            mount.outside.chmod(0o755)
+        return [self.workspace, self.tmp, self._objects]
+
+    async def create(self, commit: str, base: str) -> None:
+        await self.store.fetch(base, commit)
+        (self.tmp.outside / "home").mkdir(parents=True)
+        self.workspace.outside.mkdir()
+        git_dir = self._git_dir.outside
+        lay_out_git_dir(git_dir)
+        (git_dir / "objects/info/alternates").write_text(self.jail.place(self._objects))
+        self.ignore(products.ignore_rules(await self.store.listing(commit)))
+        self._copy_shallow()
+        await self.script(
+            "check out the files", f"git read-tree --reset -u {commit}{_SHOW_BASE}", base
+        )
+
+    async def restore(self, commit: str) -> None:
+        """Undoes every change since `commit`, but leaves what is ignored, such as dependencies."""
+        await self.script(
+            "restore the files", 'git read-tree --reset -u "$1"; git clean -fdq', commit
+        )
+
+    async def show_base(self, base: str) -> None:
+        """Gives the agent a new `.git`, in which `git diff` compares the files with `base`."""
+        await self.fetch(base)
+        await self.script("set the worktree's base", _SHOW_BASE, base)
+
+    def ignore(self, rules: Iterable[str]) -> None:
+        with (self._git_dir.outside / "info/exclude").open("ab") as file:
+            file.write(os.fsencode("".join(f"{rule}\n" for rule in rules)))
+
+    async def paths(self, under: str = ".") -> list[str]:
+        """The files that aren't ignored."""
+        return list(dict.fromkeys(await self._list("--cached", "--", under)))
+
+    async def date(self, commit: str) -> int:
+        return int(
+            await self._inside("read a commit", ["git", "log", "-1", "--format=%ct", commit])
+        )
+
+    async def survey(self) -> products.Survey:
+        """What differs from the last commit."""
+        found = await self._list("-t", "--modified")
+        new = [entry[2:] for entry in found if entry[0] == "?"]
+        changed = dict.fromkeys(entry[2:] for entry in found if entry[0] != "?")
+        return await asyncio.to_thread(products.sort_out, self.workspace.outside, new, changed)
+
+    async def commit(
+        self,
+        found: products.Survey,
+        message: str,
+        author: Author,
+        when: float,
+        parents: Sequence[str],
+    ) -> tuple[Commit, bytes]:
+        """The commit, and its bundle."""
+        (self._git_dir.outside / "message").write_bytes(
+            message.replace("\0", "").rstrip().encode(errors="replace") + b"\n"
+        )
+        output = await self.script(
+            "commit the files",
+            self._staging(found) + _COMMIT,
+            *map(checked, parents),
+            variables=_signature(author, f"@{int(when)} +0000"),
+        )
+        names, _, pack = output.partition(b"\n")
+        made = Commit(*map(checked, names.decode().split()))
+        needs = "".join(f"-{parent}\n" for parent in parents)
+        return made, f"# v2 git bundle\n{needs}{made.commit} HEAD\n\n".encode() + pack
+
+    async def merge(
+        self, found: products.Survey, base: str, other: str
+    ) -> tuple[list[str], list[str]]:
+        """The paths that changed, and those of them that are in conflict."""
+        await self.fetch(base, other)
+        self.ignore(products.ignore_rules(await self.store.listing(other)))
+        script = self._staging(found) + _MERGE
+        output = await self.script("merge", script, base, other, variables=_signature(PLATFORM, ""))
+        fields = split(output)
+        changed = list(zip(fields[::2], fields[1::2], strict=True))
+        return [path for _, path in changed], [path for status, path in changed if status == "U"]
+
+    async def script(
+        self,
+        doing: str,
+        script: str,
+        *arguments: str,
+        variables: Mapping[str, str] | None = None,
+        mounts: Sequence[Mount] = (),
+    ) -> bytes:
+        argv = [self.jail.bash, "-eo", "pipefail", "-c", script, "bash", *arguments]
+        return await self._inside(doing, argv, variables, mounts)
+
+    async def _list(self, *options: str) -> list[str]:
+        argv = ["git", "ls-files", "-z", "--others", "--exclude-standard", *options]
+        return split(await self._inside("list the files", argv))
+
+    async def _inside(
+        self,
+        doing: str,
+        argv: Sequence[str],
+        variables: Mapping[str, str] | None = None,
+        mounts: Sequence[Mount] = (),
+    ) -> bytes:
+        # One git runs here at a time, so a lock is what a cancelled one left.
+        (self._git_dir.outside / "index.lock").unlink(missing_ok=True)
+        variables = {
+            **GIT_VARIABLES,
+            **(variables or {}),
+            "GIT_DIR": self.jail.place(self._git_dir),
+            "GIT_WORK_TREE": self.jail.place(self.workspace),
+        }
+        mounts = [*self.mounts(), self._git_dir, *mounts]
+        with self.jail.launch(argv, mounts, variables, bare=True) as launch:
+            return await output_of(launch, doing)
+
+    def _staging(self, found: products.Survey) -> str:
+        """Not `git add`, which would take everything, and runs git in any nested repository."""
+        script = ""
+        for name, paths, options in (
+            ("gone", found.gone, "--force-remove"),
+            ("present", found.present, "--add --replace"),
+        ):
+            if paths:
+                (self._git_dir.outside / name).write_bytes(os.fsencode("\0".join([*paths, ""])))
+                script += f'git update-index {options} -z --stdin <"$GIT_DIR/{name}"\n'
+        return script
+
+    async def fetch(self, *commits: str) -> None:
+        await self.store.fetch(*commits)
+        self._copy_shallow()
+
+    def _copy_shallow(self) -> None:
+        if boundary := self.store.shallow():
+            (self._git_dir.outside / "shallow").write_text("\n".join([*boundary, ""]))
+
+
+def split(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def _signature(author: Author, when: str) -> dict[str, str]:
+    return {
+        f"GIT_{role}_{part}": value
+        for role in ("AUTHOR", "COMMITTER")
+        for part, value in (("NAME", author.name), ("EMAIL", author.email), ("DATE", when))
+    }

@@ -1,0 +1,96 @@
+"""Where a sandbox with network may connect: the internet, and the project's mirrors."""
+
+import asyncio
+import socket
+from base64 import b64encode
+from collections.abc import Sequence
+from contextlib import suppress
+from ipaddress import IPv6Address, ip_address, ip_network
+from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import psutil
+
+CONNECT_TIMEOUT_SECONDS = 15
+
+# Not `is_global`, which also rejects the ranges set aside for documents and benchmarks: VPN
+# clients and transparent proxies give those out in place of public hosts' addresses.
+_PRIVATE = [
+    ip_network(network)
+    for network in (
+        *("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "192.0.0.0/24", "224.0.0.0/3"),
+        *("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16"),
+        "168.63.129.16/32",  # Azure's host agent
+        *("::/96", "64:ff9b:1::/48", "fc00::/7", "fe80::/9", "ff00::/8"),
+    )
+]
+_IPV4_INSIDE = (ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96"))
+
+Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+
+class RefusedError(Exception):
+    """The message is for whoever reads the command's output."""
+
+
+def is_private(text: str) -> bool:
+    address = ip_address(text)
+    if isinstance(address, IPv6Address):
+        wrapped = any(address in network for network in _IPV4_INSIDE)
+        address = ip_address(address.packed[-4:]) if wrapped else address.sixtofour or address
+    return any(address in network for network in _PRIVATE)
+
+
+def mirror_address(mirror: str) -> tuple[str, set[int]]:
+    """A mirror that names no port is at the web's usual ones."""
+    url = urlsplit(mirror.strip() if "//" in mirror else f"//{mirror.strip()}")
+    return url.hostname or "", {url.port} if url.port else {80, 443}
+
+
+async def connect(host: str, port: int, mirrors: Sequence[str]) -> Stream:
+    """Connects to an address that was checked, so that a name can't change its answer between."""
+    addresses = await _resolve(host, port)
+    listed = any(host == name and port in ports for name, ports in map(mirror_address, mirrors))
+    if not listed and any(is_private(each) or _is_this_machine(each) for each in addresses):
+        raise RefusedError(
+            f"{host}:{port} is a local or private address, and isn't one of the project's mirrors."
+        )
+    upstream = getproxies().get("https")
+    through = upstream if upstream and not proxy_bypass(host) else None
+    for address in [host] if through else addresses:
+        with suppress(OSError, EOFError):
+            async with asyncio.timeout(CONNECT_TIMEOUT_SECONDS):
+                if through:
+                    return await _tunnel(through, host, port)
+                return await asyncio.open_connection(address, port)
+    raise RefusedError(f"{host}:{port} can't be reached from this machine.")
+
+
+async def _resolve(host: str, port: int) -> list[str]:
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    except OSError:
+        return []
+    return [str(address[0]) for *_, address in found]
+
+
+def _is_this_machine(address: str) -> bool:
+    own = {each.address for interface in psutil.net_if_addrs().values() for each in interface}
+    return address.removeprefix("::ffff:") in own
+
+
+async def _tunnel(upstream: str, host: str, port: int) -> Stream:
+    """Goes through the proxy that the service itself was given, keeping its password out here."""
+    proxy = urlsplit(upstream if "//" in upstream else f"//{upstream}")
+    target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    request = f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n"
+    if proxy.username:
+        login = unquote(f"{proxy.username}:{proxy.password or ''}").encode()
+        request += f"Proxy-Authorization: Basic {b64encode(login).decode()}\r\n"
+    reader, writer = await asyncio.open_connection(proxy.hostname, proxy.port or 80)
+    writer.write(f"{request}\r\n".encode())
+    status = (await reader.readuntil(b"\r\n\r\n")).split()[1].decode()
+    if status != "200":
+        writer.close()
+        raise RefusedError(f"This machine's own proxy answered {status} for {target}.")
+    return reader, writer

@@ -1,0 +1,92 @@
+"""The file tools. Each gives the text that the model sees, or raises `FileToolError`."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from difflib import get_close_matches
+from pathlib import PurePosixPath
+
+from . import editing, reading, searching
+from .checkout import Checkout
+from .errors import FileToolError
+from .outline import outline
+from .paths import Place, locate
+
+INSTRUCTIONS_CHARACTERS = 32_000
+
+
+class FileTools:
+    def __init__(self, checkout: Checkout) -> None:
+        self._checkout = checkout
+        self._busy = asyncio.Lock()
+        """Held by commands too, so that no path changes between its check and its use."""
+        self._touched = False
+        """Whether the files may have changed since git last looked."""
+
+    async def read_file(
+        self, path: str, offset: int | None = None, limit: int | None = None
+    ) -> str:
+        async with self._at(path) as place:
+            return await asyncio.to_thread(reading.read, place, offset, limit)
+
+    async def search(self, pattern: str, path: str | None = None) -> str:
+        """`path` is a file, a folder or a glob such as `*.py`."""
+        async with self._at(path or ".") as place:
+            return await searching.search(self._checkout, pattern, place)
+
+    async def write_file(self, path: str, content: str) -> str:
+        async with self._at(path, writing=True) as place:
+            is_new = place.in_worktree and not place.file.exists()
+            answer = editing.write(place, content)
+            if is_new and not await self._checkout.paths(place.name):
+                answer += (
+                    " It is ignored, so it won't be committed. If it is source, add a `!` rule "
+                    "for it, or for its ignored folder, to .gitignore."
+                )
+            return answer
+
+    async def edit_file(self, path: str, old: str, new: str) -> str:
+        async with self._at(path, writing=True) as place:
+            raw = reading.load(place)
+            edited, answer = await asyncio.to_thread(editing.edit, place.name, raw, old, new)
+            reading.store(place, edited)
+            return answer
+
+    async def outline(self) -> str:
+        async with self._busy:
+            paths = await self._checkout.paths()
+            return reading.legible(await asyncio.to_thread(outline, paths, self._text_of))
+
+    async def instructions(self) -> str:
+        """The repository's `AGENTS.md`, or nothing."""
+        async with self._busy:
+            text = self._text_of("AGENTS.md")
+        if len(text) > INSTRUCTIONS_CHARACTERS:
+            return f"{text[:INSTRUCTIONS_CHARACTERS]}\n[Cut here. Read the rest in AGENTS.md.]"
+        return text
+
+    @asynccontextmanager
+    async def _at(self, path: str, writing: bool = False) -> AsyncIterator[Place]:
+        async with self._busy:
+            self._touched |= writing
+            try:
+                yield locate(self._checkout, path, writing)
+            except FileNotFoundError:
+                raise FileToolError(f"{path} doesn't exist.{await self._suggest(path)}") from None
+            except OSError as error:
+                raise FileToolError(f"Couldn't use {path}: {error.strerror}.") from None
+
+    async def _suggest(self, path: str) -> str:
+        by_name: dict[str, list[str]] = {}
+        for known in await self._checkout.paths():
+            by_name.setdefault(known.rpartition("/")[2].lower(), []).append(known)
+        wanted = PurePosixPath(path).name.lower()
+        names = await asyncio.to_thread(get_close_matches, wanted, by_name, 3, 0.75)
+        similar = [known for name in names for known in by_name[name] if known != path][:5]
+        return reading.legible(f" Did you mean {' or '.join(similar)}?") if similar else ""
+
+    def _text_of(self, path: str) -> str:
+        with suppress(OSError, FileToolError):
+            text = reading.load(locate(self._checkout, path))
+            return reading.legible(text).removeprefix(reading.BOM)
+        return ""

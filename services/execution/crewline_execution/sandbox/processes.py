@@ -1,0 +1,124 @@
+"""Child processes that never outlive the call that started them."""
+
+import asyncio
+import os
+import signal
+import tempfile
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from .errors import SandboxError
+from .output import as_text
+
+PLATFORM_TIMEOUT_SECONDS = 900
+_LARGEST_PIPE_BYTES = 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: Sequence[str]
+    variables: Mapping[str, str] = field(default_factory=dict)
+    folder: Path = Path("/")
+    pass_fds: Sequence[int] = ()
+
+
+@contextmanager
+def readable(data: bytes) -> Iterator[IO[bytes]]:
+    """A nameless file for a child to read, which unlike a pipe needs no one to feed it."""
+    with tempfile.TemporaryFile() as file:
+        file.write(data)
+        file.seek(0)
+        yield file
+
+
+@asynccontextmanager
+async def running(
+    launch: Launch,
+    stdin: IO[bytes],
+    on_output: Callable[[bytes], object],
+    stderr: IO[bytes] | None = None,
+) -> AsyncIterator[asyncio.subprocess.Process]:
+    """On leaving, the process and all that it started have ended, and the output is all read."""
+    with _pipe_to(on_output) as pipe:
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *launch.argv,
+                env=launch.variables,
+                cwd=launch.folder,
+                pass_fds=launch.pass_fds,
+                stdin=stdin,
+                stdout=pipe,
+                stderr=stderr or pipe,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise SandboxError(f"Couldn't start {launch.argv[0]}: {error.strerror}.") from error
+        try:
+            yield process
+        finally:
+            await _end(process)
+
+
+async def output_of(launch: Launch, doing: str, stdin: bytes = b"") -> bytes:
+    """Runs one of the platform's own commands, which must succeed."""
+    output = bytearray()
+    with (
+        readable(stdin) as source,
+        tempfile.TemporaryFile() as errors,
+    ):
+        async with running(launch, source, output.extend, errors) as process:
+            try:
+                code = await asyncio.wait_for(process.wait(), PLATFORM_TIMEOUT_SECONDS)
+            except TimeoutError:
+                raise SandboxError(f"Couldn't {doing} in {PLATFORM_TIMEOUT_SECONDS} s.") from None
+        if code:
+            errors.seek(max(errors.seek(0, os.SEEK_END) - 1000, 0))
+            cause = as_text(errors.read()).strip() or f"exit code {code}"
+            raise SandboxError(f"Couldn't {doing}: {cause}")
+    return bytes(output)
+
+
+async def remove(folder: Path) -> None:
+    """Unlike `shutil.rmtree`, copes with any depth and with folders that a command locked."""
+    if folder.exists():
+        script = 'rm -rf "$0" || { chmod -R u+rwx "$0"; rm -rf "$0"; }'
+        launch = Launch(["/bin/sh", "-c", script, str(folder)], {"PATH": os.defpath})
+        await output_of(launch, f"remove {folder}")
+
+
+@contextmanager
+def _pipe_to(on_output: Callable[[bytes], object]) -> Iterator[int]:
+    loop = asyncio.get_running_loop()
+    source, sink = os.pipe()
+    os.set_blocking(source, False)
+
+    def read() -> None:
+        with suppress(BlockingIOError):
+            on_output(os.read(source, _LARGEST_PIPE_BYTES))
+
+    loop.add_reader(source, read)
+    try:
+        yield sink
+    finally:
+        loop.remove_reader(source)
+        read()
+        os.close(source)
+        os.close(sink)
+
+
+async def _end(process: asyncio.subprocess.Process) -> None:
+    # In a sandbox the child is process 1. The kernel ends all the others before it reports that
+    # child's death, so the parent is left to wait for it.
+    if process.returncode is None:
+        with suppress(psutil.Error, TimeoutError):
+            for child in psutil.Process(process.pid).children():
+                child.kill()
+            await asyncio.wait_for(process.wait(), 1)
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    await process.wait()

@@ -1,0 +1,101 @@
+"""What is never committed, even by a repository with no `.gitignore`."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+MAX_FILE_BYTES = 50 * 1024 * 1024
+MAX_CHANGE_BYTES = 200 * 1024 * 1024
+
+_FOLDERS = """
+    node_modules bower_components .venv venv .eggs .tox .nox __pycache__ .pytest_cache .mypy_cache
+    .ruff_cache .hypothesis .cache .gradle .next .nuxt .svelte-kit .turbo .parcel-cache .pnpm-store
+    .terraform .nyc_output htmlcov coverage build dist target
+""".split()  # noqa: SIM905
+_FILES = """
+    *.egg-info/ *.py[co] *.o *.so *.class *.tsbuildinfo .coverage .coverage.* .eslintcache
+    .DS_Store npm-debug.log* nohup.out
+""".split()  # noqa: SIM905
+# A folder that holds one of these was made by a tool, whatever it is called.
+_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt")
+
+
+def ignore_rules(tracked: Iterable[str]) -> list[str]:
+    """A `build` folder that the repository already tracks is source, and stays so."""
+    names = set(_FOLDERS)
+    folders = {path.rpartition("/")[0] for path in tracked}
+    source = {
+        "/".join(parts[:depth])
+        for parts in (folder.split("/") for folder in folders)
+        for depth, name in enumerate(parts, 1)
+        if name in names
+    }
+    rules = [*_FILES, *(f"{name}/" for name in _FOLDERS)]
+    return rules + [f"!{exactly(folder)}/" for folder in sorted(source)]
+
+
+def exactly(path: str) -> str:
+    """The ignore rule for one path."""
+    return "/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path).replace("\n", "?")
+
+
+@dataclass
+class Survey:
+    present: list[str] = field(default_factory=list)
+    gone: list[str] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+    """With the reason for each."""
+
+
+def sort_out(workspace: Path, new: Iterable[str], changed: Iterable[str]) -> Survey:
+    """Decides what a commit takes of the paths that git found."""
+
+    @cache
+    def made_by_a_tool(folder: str) -> str:
+        if not folder:
+            return ""
+        marked = any(os.path.lexists(workspace / folder / marker) for marker in _MARKERS)
+        return made_by_a_tool(folder.rpartition("/")[0]) or (f"{folder}/" if marked else "")
+
+    result, room = Survey(), MAX_CHANGE_BYTES
+    for path, is_new in [*((p, False) for p in changed), *((p, True) for p in new)]:
+        status = _status(workspace, path)
+        if is_new and (folder := made_by_a_tool(path.rpartition("/")[0])):
+            result.left_out[folder] = "it is an environment or a cache"
+        elif status and (objection := _objection(workspace / path, status, is_new, room)):
+            result.left_out[path] = objection
+        elif status is None or stat.S_ISDIR(status.st_mode):
+            result.gone.append(path)
+        else:
+            result.present.append(path)
+            room -= status.st_size
+    return result
+
+
+def _status(workspace: Path, path: str) -> os.stat_result | None:
+    """Nothing for a path that is gone, or whose folder has become a link."""
+    file = workspace / path
+    try:
+        return file.lstat() if os.path.realpath(file.parent) == str(file.parent) else None
+    except OSError:
+        return None
+
+
+def _objection(file: Path, status: os.stat_result, is_new: bool, room: int) -> str:
+    if stat.S_ISLNK(status.st_mode):
+        return ""
+    if stat.S_ISDIR(status.st_mode):
+        nested = os.path.lexists(file / ".git")
+        return "it is a git repository of its own (remove its .git to keep it)" if nested else ""
+    if not stat.S_ISREG(status.st_mode) or not status.st_mode & stat.S_IRUSR:
+        return "it isn't a readable file"
+    if status.st_size > MAX_FILE_BYTES:
+        return f"it is larger than {MAX_FILE_BYTES >> 20} MB"
+    if status.st_size > room:
+        return f"one step can add {MAX_CHANGE_BYTES >> 20} MB at most"
+    with file.open("rb") as content:
+        return "it is a compiled program" if is_new and content.read(4) == b"\x7fELF" else ""

@@ -1,0 +1,153 @@
+"""Looks for secrets and unsafe code in the lines that a change adds.
+
+A scanner gets copies of the blobs under plain names, so no file of the repository configures it.
+"""
+
+import hashlib
+import json
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from .diffs import FileChange
+from .errors import SandboxError
+from .flags import is_test
+from .jail import Jail, Mount
+from .processes import Launch, output_of
+from .results import Finding
+from .store import Store
+
+_HERE = Path(__file__).parent
+_SEMGREP_SUFFIXES = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".go")
+# Binding every interface, a path in /tmp and `urlopen`: usual in sound code.
+_OFTEN_MEANT = ("B104", "B108", "B310")
+_SHORTEST_SECRET = 12
+
+
+async def secrets(changes: Sequence[FileChange]) -> list[Finding]:
+    lines = [
+        (change, number, text)
+        for change in changes
+        for number, line in change.new_lines().items()
+        if len(text := _printable(line)) >= _SHORTEST_SECRET
+    ]
+    if not lines:
+        return []
+    request = json.dumps([(change.path, text) for change, _, text in lines]).encode()
+    launch = _python(str(_HERE / "secrets_scanner.py"))
+    findings: dict[str, Finding] = {}
+    for index, kind, sure in await _json(launch, "detect-secrets", request):
+        change, number, _ = lines[index]
+        message = (
+            f"This {'looks like' if sure else 'may be'} a secret. Read it from the environment."
+        )
+        finding = _finding(change, number, "detect-secrets", kind, message, sure)
+        line = f"{change.path}:{change.added[number]}"
+        if line not in findings or sure > findings[line].blocking:
+            findings[line] = finding
+    return sorted(findings.values())
+
+
+async def unsafe_code(
+    changes: Sequence[FileChange], store: Store, jail: Jail, scratch: Path
+) -> list[Finding]:
+    semgrep = jail.toolchains.find("semgrep")
+    suffixes = (".py", *(_SEMGREP_SUFFIXES if semgrep else ()))
+    sources = {
+        f"{index}{suffix}": change
+        for index, change in enumerate(changes)
+        if change.blob and change.added and (suffix := _suffix(change)) in suffixes
+    }
+    findings = []
+    with tempfile.TemporaryDirectory(dir=scratch) as name:
+        folder = Path(name)
+        contents = await store.read([change.blob for change in sources.values()])
+        for source, content in zip(sources, contents, strict=True):
+            (folder / source).write_bytes(content)
+        if any(source.endswith(".py") for source in sources):
+            findings += await _bandit(folder, sources)
+        if semgrep and any(not source.endswith(".py") for source in sources):
+            findings += await _semgrep(semgrep, folder, sources, jail)
+    return findings
+
+
+async def _bandit(folder: Path, sources: dict[str, FileChange]) -> list[Finding]:
+    options = ("-q", "-f", "json", "-ll", "--ignore-nosec", "--exit-zero", "-x", "", "-r")
+    report = await _json(_python("-m", "bandit", *options, str(folder)), "bandit")
+    findings = []
+    for error in report["errors"]:
+        change = sources[Path(error["filename"]).name]
+        message = f"This file wasn't scanned: {error['reason']}."
+        findings.append(_finding(change, min(change.added), "bandit", "unread", message, False))
+    new_lines = {name: change.new_lines() for name, change in sources.items()}
+    for result in report["results"]:
+        name, rule = Path(result["filename"]).name, result["test_id"]
+        change = sources[name]
+        if touched := [
+            n for n in (result["line_number"], *result["line_range"]) if n in new_lines[name]
+        ]:
+            doubtful = rule in _OFTEN_MEANT or result["issue_confidence"] == "LOW"
+            blocking = result["issue_severity"] == "HIGH" or not (doubtful or is_test(change.path))
+            findings.append(
+                _finding(change, touched[0], "bandit", rule, result["issue_text"], blocking)
+            )
+    return findings
+
+
+async def _semgrep(
+    program: str, folder: Path, sources: dict[str, FileChange], jail: Jail
+) -> list[Finding]:
+    (folder / "rules.yaml").write_bytes((_HERE / "semgrep.yaml").read_bytes())
+    argv = [program, "scan", "--config=rules.yaml", "--json", "--quiet", "--disable-nosem"]
+    argv += "--metrics=off", "--disable-version-check", "--no-git-ignore", "--max-target-bytes=0"
+    mount = Mount(folder, "/tmp", writable=True)
+    variables = dict.fromkeys(("HOME", "TMPDIR"), jail.place(mount))
+    with jail.launch([*argv, *sources], [mount], variables) as launch:
+        report = await _json(launch, "semgrep")
+    findings = []
+    new_lines = {name: change.new_lines() for name, change in sources.items()}
+    for result in report["results"]:
+        name, details = Path(result["path"]).name, result["extra"]
+        span = range(result["start"]["line"], result["end"]["line"] + 1)
+        if touched := [number for number in span if number in new_lines[name]]:
+            rule, blocking = result["check_id"].rpartition(".")[2], details["severity"] == "ERROR"
+            findings.append(
+                _finding(sources[name], touched[0], "semgrep", rule, details["message"], blocking)
+            )
+    return findings
+
+
+def _python(*arguments: str) -> Launch:
+    variables = {name: os.environ[name] for name in ("HOME", "PYTHONPATH") if name in os.environ}
+    return Launch([sys.executable, "-P", *arguments], variables)
+
+
+async def _json(launch: Launch, scanner: str, stdin: bytes = b"") -> Any:
+    try:
+        return json.loads(await output_of(launch, f"run {scanner}", stdin))
+    except ValueError:
+        raise SandboxError(f"Couldn't run {scanner}: it gave no report.") from None
+
+
+def _finding(
+    change: FileChange, line: int, scanner: str, rule: str, message: str, blocking: bool
+) -> Finding:
+    identity = "\0".join((scanner, rule, change.path, change.added[line].strip()))
+    fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
+    return Finding(change.path, line, scanner, rule, message, blocking, fingerprint)
+
+
+def _suffix(change: FileChange) -> str:
+    script = re.match(r"#!.*python", change.added.get(1, ""))
+    return ".py" if script else PurePosixPath(change.path).suffix.lower()
+
+
+def _printable(line: str) -> str:
+    """Of a line from a binary file, the runs of text."""
+    if line.count("\N{REPLACEMENT CHARACTER}") > 8:
+        return " ".join(re.findall(rf"[ -~]{{{_SHORTEST_SECRET},}}", line))
+    return line.strip()

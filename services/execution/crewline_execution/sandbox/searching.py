@@ -1,0 +1,64 @@
+"""Searches a worktree for a model, skipping what is ignored or binary."""
+
+from .checkout import Checkout
+from .errors import FileToolError, SandboxError
+from .output import as_text
+from .paths import Place
+from .reading import shortened
+
+MATCHES_SHOWN = 100
+MAX_PATTERN_LENGTH = 10_000
+_LINE_CHARACTERS = 300
+_BYTES_READ = 4 * 1024 * 1024
+
+# Exit code 1 is no match, and 141 is `head` having had enough. The limit is on CPU seconds.
+_GREP = f"""
+    ulimit -t 30
+    git -c grep.threads=2 grep -I -n -z --untracked "$@" | head -c {_BYTES_READ} ||
+        [[ $? = 1 || $? = 141 ]]
+"""
+
+
+async def search(checkout: Checkout, pattern: str, place: Place) -> str:
+    """The pattern is a Perl regular expression or, if it isn't valid as one, plain text."""
+    if not pattern or len(pattern) > MAX_PATTERN_LENGTH or "\0" in pattern:
+        raise FileToolError(f"Give a pattern of 1 to {MAX_PATTERN_LENGTH:,} characters.")
+    if not place.in_worktree:
+        raise FileToolError("`search` covers the worktree. Use grep in the terminal elsewhere.")
+    is_glob = "*" in place.name
+    if not is_glob:
+        place.file.stat()
+
+    async def grep(*options: str) -> bytes:
+        # A file that is named is searched even if it is ignored.
+        scope = ["--no-exclude-standard"] if place.file.is_file() else []
+        variables = {"GIT_LITERAL_PATHSPECS": "0" if is_glob else "1", "LC_ALL": "C.UTF-8"}
+        arguments = (*options, *scope, "-e", pattern, "--", place.name)
+        return await checkout.script("search", _GREP, *arguments, variables=variables)
+
+    try:
+        found, note = await grep("-P"), ""
+    except SandboxError:
+        found = await grep("-F")
+        note = "[The pattern doesn't work as a regular expression, so it was taken as text.]\n"
+    if not found and not note and (found := await grep("-P", "-i")):
+        note = "[Nothing matches exactly. These match if case is ignored.]\n"
+    return note + (_report(found) or "No matches. Ignored and binary files weren't searched.")
+
+
+def _report(found: bytes) -> str:
+    rows = (line.split(b"\0", 2) for line in found.split(b"\n"))
+    matches = [row for row in rows if len(row) == 3]
+    lines = [
+        f"{as_text(path)}:{int(number)}:{shortened(as_text(text).rstrip(), _LINE_CHARACTERS)}"
+        for path, number, text in matches[:MATCHES_SHOWN]
+    ]
+    if len(matches) > MATCHES_SHOWN or len(found) == _BYTES_READ:
+        total = f"{'over ' * (len(found) == _BYTES_READ)}{len(matches):,}"
+        others = list(dict.fromkeys(as_text(path) for path, _, _ in matches[MATCHES_SHOWN:]))
+        names = ", ".join(others[:20]) + f" and {len(others) - 20} more" * (len(others) > 20)
+        lines.append(
+            f"[{len(lines)} of {total} matches. Narrow the pattern or give a path. "
+            f"The rest are in {names}.]"
+        )
+    return "\n".join(lines)

@@ -1,0 +1,96 @@
+import os
+import subprocess
+
+import pytest
+
+from crewline_execution.sandbox import Environment, Workshop, toolchains
+
+
+class Origin:
+    """A bare repository in the git service's place, as strict about what it is sent."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.uploads = 0
+        folder.mkdir()
+        self.git("init", "-q", "--bare")
+
+    def git(self, *arguments, stdin=b""):
+        variables = {"PATH": os.environ["PATH"], "GIT_DIR": str(self.folder)}
+        return subprocess.check_output(["git", *arguments], input=stdin, env=variables)
+
+    def commit(self, files, parent=None):
+        """`None` in place of a file's content deletes it."""
+        script = b"commit refs/heads/main\nmark :1\ncommitter A <a@localhost> 1700000000 +0000\n"
+        script += b"data 0\n" + (f"from {parent}\n".encode() if parent else b"")
+        for path, content in files.items():
+            if content is None:
+                script += f"D {path}\n".encode()
+            else:
+                data = content.encode() if isinstance(content, str) else content
+                script += f"M 644 inline {path}\ndata {len(data)}\n".encode() + data + b"\n"
+        script += b"\nget-mark :1\n"
+        return self.git("fast-import", "--quiet", "--force", stdin=script).decode().strip()
+
+    def files(self, commit):
+        return sorted(
+            os.fsdecode(self.git("ls-tree", "-rz", "--name-only", commit)).split("\0")[:-1]
+        )
+
+    def read(self, commit, path):
+        return self.git("cat-file", "blob", f"{commit}:{path}")
+
+    async def download(self, project_id, commit, haves, bundle):
+        revisions = "\n".join([commit, *(f"^{have}" for have in haves), ""]).encode()
+        pack = self.git("pack-objects", "--revs", "--thin", "--stdout", "-q", stdin=revisions)
+        bundle.write_bytes(f"# v2 git bundle\n{commit} HEAD\n\n".encode() + pack)
+        return []
+
+    async def upload(self, project_id, commit, keep_as, bundle):
+        pack = bundle.partition(b"\n\n")[2]
+        self.git("index-pack", "--stdin", "--fix-thin", "--strict", stdin=pack)
+        self.git("update-ref", f"refs/kept/{keep_as}", commit)
+        self.uploads += 1
+
+
+@pytest.fixture(autouse=True)
+def _no_proxy(monkeypatch):
+    for name in list(os.environ):
+        if name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def origin(tmp_path):
+    return Origin(tmp_path / "origin.git")
+
+
+@pytest.fixture
+def data_dir(tmp_path):
+    return tmp_path / "data"
+
+
+@pytest.fixture(scope="session")
+def machine_toolchains():
+    return toolchains.discover()
+
+
+@pytest.fixture
+def workshop(data_dir, origin, machine_toolchains, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(toolchains, "discover", lambda: machine_toolchains)
+        return Workshop(data_dir, origin)
+
+
+@pytest.fixture
+def new_worktree(workshop, origin):
+    async def make(files=None, name="T-1", **settings):
+        commit = origin.commit({"README.md": "Hello\n"} if files is None else files)
+        return await workshop.worktree(name, Environment("prj_1", **settings), commit, commit)
+
+    return make
+
+
+@pytest.fixture
+async def worktree(new_worktree):
+    return await new_worktree()

@@ -1,0 +1,268 @@
+"""What a command and the file tools can't do, tried on files and sockets made here."""
+
+import asyncio
+import os
+import socket
+import sys
+import uuid
+
+import psutil
+import pytest
+
+from crewline_execution.sandbox import (
+    Environment,
+    FileToolError,
+    SandboxUnavailableError,
+    Workshop,
+)
+
+pytestmark = pytest.mark.rule("CL-33")
+
+
+def alive(mark):
+    return [p for p in psutil.process_iter(["cmdline"]) if mark in (p.info["cmdline"] or ())]
+
+
+@pytest.fixture
+def mark():
+    """A time to sleep for, by which a test knows its own processes."""
+    return f"600.{uuid.uuid4().int % 10**9}"
+
+
+@pytest.fixture
+def key(tmp_path):
+    (tmp_path / "key").write_text("the-key")
+    return tmp_path / "key"
+
+
+async def test_a_command_sees_no_key_no_data_folder_and_no_other_project(
+    worktree, workshop, origin, data_dir, key, monkeypatch
+):
+    monkeypatch.setenv("PROVIDER_API_KEY", "the-key")
+    theirs = origin.commit({"theirs.txt": "the-key"})
+    await workshop.worktree("T-2", Environment("prj_2"), theirs, theirs)
+    their_file = next(data_dir.rglob("theirs.txt"))
+
+    outcome = await worktree.run(
+        f"cat {key} {their_file}; git show {theirs}; env; cat /proc/*/environ; ls {data_dir}"
+    )
+
+    assert "the-key" not in outcome.output
+    assert outcome.output.endswith(f"'{data_dir}': No such file or directory\n")
+
+
+async def test_a_toolchain_in_the_home_folder_is_there_and_the_rest_of_it_isnt(
+    tmp_path, origin, monkeypatch
+):
+    home = tmp_path / "home"
+    for path in (".tools/deno/lib/x", ".local/lib/private", ".local/bin/private", ".ssh/private"):
+        (home / path).parent.mkdir(parents=True)
+        (home / path).write_text("the-key" if "private" in path else "library")
+    (home / ".tools/deno/bin").mkdir()
+    for program in (home / ".tools/deno/bin/deno", home / ".local/bin/bun"):
+        program.write_text(f"#!/bin/sh\necho {program.name} ran\n")
+        program.chmod(0o755)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("PATH", f"{home}/.tools/deno/bin:{home}/.local/bin:/usr/bin:/bin")
+    data_dir = home / ".tools/deno/data"
+    data_dir.mkdir()
+    (data_dir / "private").write_text("the-key")
+    commit = origin.commit({})
+    worktree = await Workshop(data_dir, origin).worktree("T-1", Environment("p"), commit, commit)
+
+    outcome = await worktree.run(
+        f"deno; bun; cat {home}/.tools/deno/lib/x; echo; find {home} -name private; "
+        f"touch {home}/.tools/deno/lib/x 2>&- || echo read-only"
+    )
+
+    assert outcome.output.splitlines() == ["deno ran", "bun ran", "library", "read-only"]
+
+
+async def test_only_the_worktree_and_the_temporary_folder_are_writable(worktree, key):
+    outcome = await worktree.run(
+        f"""for folder in . /tmp ~ / /usr /etc /crewline/objects {sys.base_prefix}; do
+            [ -w $folder ] && echo $folder
+        done
+        mkdir -p {key.parent}; echo changed >{key}"""
+    )
+
+    assert outcome.output.split() == [".", "/tmp", "/tmp/home"]
+    assert key.read_text() == "the-key"
+
+
+async def test_the_temporary_folder_lasts_and_is_private(new_worktree):
+    first, second = await new_worktree(name="T-1"), await new_worktree(name="T-2")
+    await first.run("echo mine >/tmp/note")
+
+    assert await first.read_file("/tmp/note") == "1\tmine"
+    assert (await second.run("cat /tmp/note")).exit_code == 1
+
+
+async def test_the_file_tools_dont_follow_a_path_or_a_link_out(worktree, key):
+    await worktree.run(f"ln -s /usr out; ln -s {key} link; ln -s {'../' * 20}{key} up; ln -s o o")
+
+    for path in (str(key), f"{'../' * 20}{key}", "link", "up", "out/x", "../state.json", "o"):
+        with pytest.raises(FileToolError):
+            await worktree.read_file(path)
+        with pytest.raises(FileToolError):
+            await worktree.edit_file(path, "the-key", "changed")
+    for path in ("out/x", "../state.json", "../git/config", ".git/config", "a/.git/hooks/x"):
+        with pytest.raises(FileToolError, match=r"outside the worktree|belongs to git"):
+            await worktree.write_file(path, "changed")
+    assert "No matches" in await worktree.search("the-key")
+    assert key.read_text() == "the-key"
+
+
+async def test_instructions_and_the_outline_dont_follow_a_link_out(worktree, key):
+    key.write_text("def the_key(): pass")
+    await worktree.run(f"ln -s {key} AGENTS.md; ln -s {key} a.py")
+
+    assert await worktree.instructions() == ""
+    assert await worktree.outline() == "AGENTS.md\nREADME.md\na.py"
+
+
+async def test_git_never_runs_what_an_agent_planted(worktree, origin, tmp_path):
+    plant = f"touch {tmp_path}/ran /workspace/ran"
+    outcome = await worktree.run(
+        f"""set -e; git init -q nested; touch nested/a; git -C nested add a
+        git -C nested -c user.name=a -c user.email=a@localhost commit -qm a
+        for repository in . nested; do (
+            cd $repository
+            for setting in core.fsmonitor filter.x.clean diff.x.textconv merge.x.driver; do
+                git config $setting '{plant}'
+            done
+            mkdir -p .git/hooks
+            for hook in pre-commit post-index-change reference-transaction; do
+                printf '#!/bin/sh\\n{plant}' >.git/hooks/$hook; chmod +x .git/hooks/$hook
+            done
+            echo '* filter=x diff=x merge=x' >.gitattributes; echo changed >a
+        ) done
+        cp .git/config ~/.gitconfig"""
+    )
+    assert outcome.exit_code == 0, outcome.output
+
+    checkpoint = await worktree.checkpoint("c")
+    await worktree.search("changed")
+    await worktree.merge(checkpoint, origin.commit({"a": "other\n"}, checkpoint))
+
+    assert origin.files(checkpoint) == [".gitattributes", "README.md", "a"]
+    assert not list(tmp_path.rglob("ran"))
+
+
+@pytest.mark.parametrize("network", [False, True])
+async def test_no_socket_of_the_machine_can_be_reached(worktree, tmp_path_factory, network):
+    path, name = str(tmp_path_factory.mktemp("s") / "s"), f"\0{uuid.uuid4()}"
+    with (
+        socket.create_server(("127.0.0.1", 0)) as tcp,
+        socket.create_server(path, family=socket.AF_UNIX),
+        socket.create_server(name, family=socket.AF_UNIX),
+    ):
+        targets = [("AF_INET", tcp.getsockname()), ("AF_UNIX", path), ("AF_UNIX", name)]
+        await worktree.write_file(
+            "try.py",
+            f"import socket\nfor family, address in {targets!r}:\n"
+            "    print(socket.socket(getattr(socket, family)).connect_ex(address) == 0)",
+        )
+
+        outcome = await worktree.run("python3 -S try.py", network=network)
+
+    assert outcome.output.split() == ["False"] * 3
+
+
+async def test_a_time_limit_returns_the_output_so_far_and_leaves_no_process(worktree, mark):
+    outcome = await worktree.run(f"echo so far; trap '' TERM; sleep {mark} & sleep {mark}", 0.5)
+
+    assert (outcome.timed_out, outcome.exit_code) == (True, 124)
+    assert outcome.output.startswith("so far\n")
+    assert "time limit of 0.5 s" in outcome.output
+    assert not alive(mark)
+
+
+async def test_a_command_cant_ask_for_more_time_than_the_project_allows(new_worktree):
+    worktree = await new_worktree(max_timeout_seconds=0.1)
+
+    assert (await worktree.run("sleep 600", timeout=600)).timed_out
+
+
+async def test_a_daemon_ends_with_its_command(worktree, mark):
+    outcome = await worktree.run(
+        f"(setsid nohup bash -c 'touch up; exec sleep {mark}' &>/dev/null &); sleep {mark} &"
+        "until [ -e up ]; do :; done"
+    )
+
+    assert (outcome.exit_code, outcome.timed_out) == (0, False)
+    assert not alive(mark)
+
+
+async def test_cancelling_ends_the_command(worktree, mark):
+    running = asyncio.create_task(worktree.run(f"setsid sleep {mark} & sleep {mark}"))
+    while len(alive(mark)) < 2 and not running.done():
+        await asyncio.sleep(0.01)
+
+    running.cancel()
+    await asyncio.wait([running])
+
+    assert not alive(mark)
+    assert (await worktree.run("echo next")).output == "next\n"
+
+
+async def test_nothing_waits_for_a_terminal(worktree):
+    outcome = await worktree.run("cat; read answer || echo no input; cat /dev/tty; git commit -q")
+
+    assert not outcome.timed_out
+    assert outcome.output.startswith("no input\n")
+
+
+@pytest.mark.parametrize(
+    ("limit", "command", "reason"),
+    [
+        (
+            {"memory_mb": 100},
+            "for n in 1 2 3; do python3 -Sc 'x = b\"x\" * 50_000_000; import time; time.sleep(60)'"
+            " & done; wait",
+            "100 MB of memory",
+        ),
+        ({"pids_limit": 10}, "for n in {1..20}; do sleep 60 & done; wait", "10 processes"),
+    ],
+)
+async def test_a_command_past_a_limit_is_stopped_and_told_why(new_worktree, limit, command, reason):
+    worktree = await new_worktree(**limit)
+
+    assert (await worktree.run("sleep 0.3")).exit_code == 0
+    outcome = await worktree.run(command)
+
+    assert (outcome.exit_code, outcome.timed_out) == (137, False)
+    assert f"more than the limit of {reason}" in outcome.output
+
+
+async def test_a_command_gets_as_many_cores_as_the_project_allows(new_worktree):
+    assert (await (await new_worktree(cpus=0.5)).run("nproc")).output == "1\n"
+
+
+async def test_with_no_sandbox_the_user_learns_the_choices(data_dir, origin):
+    with pytest.raises(SandboxUnavailableError) as error:
+        await Workshop(data_dir, origin, bwrap=str(data_dir / "missing")).probe()
+
+    assert "install bubblewrap" in str(error.value)
+    assert "CREWLINE_SANDBOX=none" in str(error.value)
+
+
+async def test_a_misspelt_mode_doesnt_opt_out(data_dir, origin):
+    with pytest.raises(SandboxUnavailableError, match="bubblewrap or none"):
+        Workshop(data_dir, origin, mode="off")
+
+
+async def test_opting_out_by_name_does_the_same_work_unconfined(data_dir, origin, mark):
+    workshop = Workshop(data_dir, origin, bwrap=os.devnull, mode="none")
+    await workshop.probe()
+    env = Environment("p", "mkdir .venv; touch .venv/x", "test -e .venv/x -a -e a")
+    base = origin.commit({"README.md": ""})
+    worktree = await workshop.worktree("T-1", env, base, base)
+
+    outcome = await worktree.run(f"echo text >a; sleep {mark} & git status -s")
+
+    assert not workshop.confined
+    assert outcome.output == "?? a\n"
+    assert await worktree.search("text") == "a:1:text"
+    assert (await workshop.run_tests(env, await worktree.checkpoint("c"))).passed
+    assert not alive(mark)

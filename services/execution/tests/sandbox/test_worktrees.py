@@ -1,0 +1,201 @@
+import asyncio
+import shutil
+
+import pytest
+
+from crewline_execution.sandbox import Author, Environment, SandboxError, Workshop
+
+ENV = Environment("prj_1")
+AUTHOR = Author("dev-api", "dev-api@localhost")
+
+
+@pytest.mark.rule("CL-31")
+async def test_work_goes_on_after_the_disk_is_wiped(workshop, origin, data_dir):
+    base = origin.commit({"old.txt": "old\n", "run.sh": "echo ran\n"})
+    worktree = await workshop.worktree("T-1", ENV, base, base)
+    await worktree.write_file("a.py", "print('a')\n")
+    await worktree.checkpoint("checkpoints/1")
+    await worktree.run("rm old.txt; chmod +x run.sh; ln -s a.py link; touch 'é \"x\"'")
+    checkpoint = await worktree.checkpoint("checkpoints/1")
+
+    shutil.rmtree(data_dir)
+    worktree = await Workshop(data_dir, origin).worktree("T-1", ENV, checkpoint, base)
+
+    outcome = await worktree.run("cat link; ./run.sh; git -c core.quotePath=off status -s")
+    assert outcome.output.splitlines() == [
+        *("print('a')", "ran", " D old.txt", " M run.sh"),
+        *("?? a.py", "?? link", '?? "é \\"x\\""'),
+    ]
+
+
+@pytest.mark.rule("CL-31")
+async def test_a_restart_keeps_dependencies_and_undoes_what_was_not_checkpointed(
+    workshop, origin, data_dir
+):
+    base = origin.commit({"a.txt": "one\n"})
+    worktree = await workshop.worktree("T-1", ENV, base, base)
+    await worktree.run("mkdir node_modules; touch node_modules/x; echo two >a.txt")
+    checkpoint = await worktree.checkpoint("c")
+    await worktree.run("echo three >a.txt; touch stray")
+
+    worktree = await Workshop(data_dir, origin).worktree("T-1", ENV, checkpoint, base)
+
+    outcome = await worktree.run("cat a.txt; ls . node_modules")
+    assert outcome.output.split() == ["two", ".:", "a.txt", "node_modules", "node_modules:", "x"]
+
+
+async def test_a_step_that_changes_nothing_uploads_nothing(worktree, origin):
+    start = await worktree.checkpoint("c")
+    await worktree.run("touch README.md; mkdir __pycache__; touch __pycache__/a.pyc")
+
+    assert await worktree.checkpoint("c") == start
+    assert origin.uploads == 0
+
+
+@pytest.mark.rule("CL-31")
+async def test_a_checkpoint_that_failed_to_upload_is_sent_again(worktree, origin, monkeypatch):
+    await worktree.write_file("a.py", "a\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(origin, "upload", None)
+        with pytest.raises(TypeError):
+            await worktree.checkpoint("c")
+
+    assert origin.read(await worktree.checkpoint("c"), "a.py") == b"a\n"
+
+
+@pytest.mark.rule("RN-069")
+async def test_going_back_to_the_base_starts_from_scratch(workshop, origin):
+    base = origin.commit({"a.txt": "one\n"})
+    worktree = await workshop.worktree("T-1", ENV, base, base)
+    await worktree.run("mkdir build; touch build/x new.txt /tmp/note")
+    attempt = await worktree.checkpoint("c")
+
+    worktree = await workshop.worktree("T-1", ENV, base, base)
+
+    assert (await worktree.run("ls -d * /tmp/note 2>&-")).output == "a.txt\n"
+    assert origin.files(attempt) == ["a.txt", "new.txt"]
+
+
+async def test_eight_tasks_start_together_on_one_repository(workshop, origin):
+    base = origin.commit({"a.txt": "one\n"})
+
+    async def work(name):
+        worktree = await workshop.worktree(name, ENV, base, base)
+        await worktree.run(f"touch {name}")
+        return await worktree.checkpoint(name)
+
+    names = [f"T-{number}" for number in range(8)]
+    checkpoints = await asyncio.gather(*map(work, names))
+
+    assert list(map(origin.files, checkpoints)) == [[name, "a.txt"] for name in names]
+    assert origin.git("branch", "--format=%(refname:short)") == b"main\n"
+
+
+async def test_build_products_and_dependencies_are_never_committed(new_worktree, origin):
+    worktree = await new_worktree({"tools/build/a.py": ""})
+    await worktree.run(
+        """mkdir -p node_modules/x .venv/bin dist build src/__pycache__ x.egg-info myenv/lib
+        touch node_modules/x/i.js .venv/bin/python dist/a.js build/a src/__pycache__/a.pyc
+        touch x.egg-info/PKG-INFO myenv/pyvenv.cfg myenv/lib/a.py .coverage
+        cp /bin/true program; truncate -s 60M dump.sql; mkfifo pipe; git init -q nested
+        touch src/a.py tools/build/b.py"""
+    )
+
+    checkpoint = await worktree.checkpoint("c")
+
+    assert origin.files(checkpoint) == ["src/a.py", "tools/build/a.py", "tools/build/b.py"]
+    told = (await worktree.run("true")).output
+    assert "dump.sql won't be committed: it is larger than 50 MB" in told
+    assert all(name in told for name in ("myenv/", "nested/", "program"))
+    await worktree.checkpoint("c")
+    assert (await worktree.run("true")).output == ""
+
+
+async def test_files_and_folders_may_take_each_others_place(new_worktree, origin):
+    worktree = await new_worktree({"a": "", "b/c": "", "d/e": "", "f/e": ""})
+    await worktree.run("rm -r a b d; mkdir a; touch a/x b; ln -s f d")
+
+    assert origin.files(await worktree.checkpoint("c")) == ["a/x", "b", "d", "f/e"]
+
+
+async def test_what_an_agent_does_with_git_doesnt_disturb_its_checkpoints(worktree, origin):
+    outcome = await worktree.run("touch a; git add a; git commit -qm a; git log --format=%s")
+    await worktree.run("touch b; rm -rf .git")
+
+    assert outcome.output.startswith("a\n")
+    assert origin.files(await worktree.checkpoint("c")) == ["README.md", "a", "b"]
+
+
+async def test_attributes_dont_change_the_bytes(new_worktree, origin):
+    worktree = await new_worktree({".gitattributes": "* text=auto ident\n", "a": "$Id$\r\n"})
+    await worktree.edit_file("a", "$Id$", "$Id$\nb")
+
+    assert origin.read(await worktree.checkpoint("c"), "a") == b"$Id$\r\nb\r\n"
+
+
+@pytest.mark.rule("CL-31")
+async def test_a_commit_made_again_elsewhere_is_the_same_commit(workshop, origin):
+    base = origin.commit({"a.txt": "one\n"})
+    first = await workshop.worktree("first", ENV, base, base)
+    await first.write_file("b.txt", "two\n")
+    checkpoint = await first.checkpoint("c")
+    second = await workshop.worktree("second", ENV, checkpoint, base)
+
+    made = await first.commit("Add b\n\n$(why) `not`", AUTHOR, [base], "work")
+
+    assert await second.commit("Add b\n\n$(why) `not`", AUTHOR, [base], "work") == made
+    shown = origin.git("log", "-1", "--format=%an|%P|%T|%ct|%B", made.commit).decode()
+    date = origin.git("log", "-1", "--format=%ct", checkpoint).decode().strip()
+    assert shown == f"dev-api|{base}|{made.tree}|{date}|Add b\n\n$(why) `not`\n\n"
+
+
+async def test_a_merge_leaves_markers_where_both_sides_changed(workshop, origin):
+    base = origin.commit({"both": "a\n", "theirs": "a\n", "gone": "a\n"})
+    other = origin.commit({"both": "them\n", "theirs": "b\n", "gone": None, "new": "n\n"}, base)
+    worktree = await workshop.worktree("T-1", ENV, base, base)
+    await worktree.run("echo us >both; echo mine >mine")
+
+    assert await worktree.merge(base, other) == ["both"]
+
+    marked = origin.read(await worktree.checkpoint("c"), "both").decode()
+    assert marked.startswith("<<<<<<< yours\nus\n|||||||")
+    assert marked.endswith("=======\nthem\n>>>>>>> incoming\n")
+    await worktree.write_file("both", "us and them\n")
+    assert (await worktree.run("git status -s")).output == " M both\n?? mine\n"
+    made = await worktree.commit("Merge", AUTHOR, [base, other], "work")
+    assert origin.files(made.commit) == ["both", "mine", "new", "theirs"]
+
+
+async def test_a_clean_merge_is_checkpointed(workshop, origin):
+    base = origin.commit({"a": "1\n2\n3\n4\n5\n"})
+    other = origin.commit({"a": "one\n2\n3\n4\n5\n"}, base)
+    worktree = await workshop.worktree("T-1", ENV, base, base)
+    await worktree.edit_file("a", "5", "five")
+    await worktree.checkpoint("c")
+
+    assert await worktree.merge(base, other) == []
+    assert origin.read(await worktree.checkpoint("c"), "a") == b"one\n2\n3\n4\nfive\n"
+
+
+async def test_an_empty_repository_can_be_worked_on(new_worktree, origin):
+    worktree = await new_worktree({})
+    assert await worktree.outline() == "The repository is empty."
+    await worktree.write_file("src/a.py", "")
+
+    assert origin.files(await worktree.checkpoint("c")) == ["src/a.py"]
+
+
+async def test_pruning_frees_all_but_the_named_worktrees(workshop, new_worktree, data_dir):
+    kept = await new_worktree(name="kept/1")
+    dropped = await new_worktree(name="../dropped")
+    await dropped.run("mkdir -p locked/in; touch locked/in/marker; chmod 0 locked/in locked .")
+
+    await workshop.prune(["kept/1"])
+
+    assert not list(data_dir.rglob("locked"))
+    assert (await kept.run("ls")).output == "README.md\n"
+
+
+async def test_a_commit_is_named_by_its_full_id(workshop):
+    with pytest.raises(SandboxError, match="isn't a commit's full id"):
+        await workshop.worktree("T-1", ENV, "main; true", "main")
