@@ -1,0 +1,166 @@
+"""`crewline budget`: budgets and caps."""
+
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from crewline.llm.v1 import limits_pb2 as pb
+from crewline.llm.v1.limits_pb2_grpc import LimitServiceStub
+from crewline_cli.documents import enum_word
+from crewline_cli.errors import UsageError
+from crewline_cli.install import Install, connect
+from crewline_cli.money import parse_usd
+from crewline_cli.output import Json, emit, say, table
+from crewline_cli.projects import ProjectOption, choose_project, list_projects
+from crewline_common.money import dollars
+
+app = typer.Typer()
+
+
+class Policy(StrEnum):
+    BLOCK = "block"
+    ALLOW = "allow"
+
+
+def _cap(metavar: str, whose: str) -> Any:
+    return typer.Option(metavar=metavar, help=f"{whose}, in place of the project's budget.")
+
+
+Task = Annotated[str, _cap("KEY", "A task's cap")]
+Qa = Annotated[bool, typer.Option("--qa", help="With --task: QA's allowance for it.")]
+Delivery = Annotated[str, _cap("ID", "A delivery's cap")]
+Area = Annotated[str, _cap("NAME", "The cap of dev, qa or infra")]
+Session = Annotated[str, _cap("ID", "A session's budget")]
+Token = Annotated[str, _cap("ID", "A project token's cap")]
+Workspace = Annotated[bool, typer.Option("--workspace", help="The whole workspace's cap.")]
+
+
+@app.command("set")
+def set_limit(
+    amount: Annotated[str, typer.Argument(metavar="USD")],
+    project: ProjectOption = None,
+    policy: Annotated[
+        Policy | None, typer.Option(help="`allow` only records. A new limit blocks.")
+    ] = None,
+    monthly: Annotated[bool | None, typer.Option(help="Renew it each UTC month.")] = None,
+    task: Task = "",
+    qa: Qa = False,
+    delivery: Delivery = "",
+    area: Area = "",
+    session: Session = "",
+    token: Token = "",
+    workspace: Workspace = False,
+    as_json: Json = False,
+) -> None:
+    """Set the project's budget, or another limit. What is already spent counts.
+
+    Work that stopped at the limit goes on by itself when it is raised.
+    """
+    micros, install = parse_usd(amount), connect()
+    which = _which(install, project, task, qa, delivery, area, session, token, workspace)
+    request = pb.SetLimitRequest(
+        limit_micros=micros,
+        policy=pb.LimitPolicy.Value(f"LIMIT_POLICY_{policy.name if policy else 'UNSPECIFIED'}"),
+        monthly=monthly,
+        **which,
+    )
+    limit = install.stub(LimitServiceStub).SetLimit(request).limit
+    if as_json:
+        emit(limit)
+    say(
+        f"Limit on {_name(limit)}: {_amount(limit)}, of which {dollars(limit.spent_micros)} is "
+        f"spent. It {_effect(limit)}."
+    )
+
+
+@app.command()
+def remove(
+    project: ProjectOption = None,
+    task: Task = "",
+    qa: Qa = False,
+    area: Area = "",
+    session: Session = "",
+    token: Token = "",
+    workspace: Workspace = False,
+) -> None:
+    """Remove the project's budget, or another limit."""
+    install = connect()
+    which = _which(install, project, task, qa, "", area, session, token, workspace)
+    install.stub(LimitServiceStub).RemoveLimit(pb.RemoveLimitRequest(**which))
+    say("The limit is removed.")
+
+
+@app.command("list")
+def list_limits(project: ProjectOption = None, as_json: Json = False) -> None:
+    """Show the limits on a project, and how much of each is spent."""
+    install = connect()
+    request = pb.ListLimitsRequest(workspace_id=install.workspace.id)
+    if project or list_projects(install):
+        request = pb.ListLimitsRequest(project_id=choose_project(install, project).id)
+    limits = install.stub(LimitServiceStub).ListLimits(request).limits
+    if as_json:
+        emit(limits)
+        return
+    table(
+        ["on", "limit", "spent", "held", "used", "effect"],
+        (
+            [
+                _name(limit),
+                _amount(limit),
+                dollars(limit.spent_micros),
+                dollars(limit.held_micros),
+                f"{limit.spent_micros * 100 // limit.limit_micros}%" if limit.limit_micros else "-",
+                _effect(limit),
+            ]
+            for limit in limits
+        ),
+        empty="No limit is set. Set one with `crewline budget set USD`.",
+    )
+
+
+def _which(
+    install: Install,
+    project: str | None,
+    task: str,
+    qa: bool,
+    delivery: str,
+    area: str,
+    session: str,
+    token: str,
+    workspace: bool,
+) -> dict[str, Any]:
+    """The fields that name a limit in a request."""
+    subjects = {
+        "TASK_QA" if qa else "TASK": task.upper(),
+        "DELIVERY": delivery,
+        "AREA": area.lower(),
+        "SESSION": session,
+        "TOKEN": token,
+    }
+    given = [(kind, subject.strip()) for kind, subject in subjects.items() if subject]
+    if len(given) + workspace > 1:
+        raise UsageError("A limit is on one thing: give one of --task, --area and the like.")
+    if qa and not task:
+        raise UsageError("--qa goes with --task. For all of QA, use --area qa.")
+    if workspace:
+        return {"workspace_id": install.workspace.id, "kind": pb.LIMIT_KIND_WORKSPACE}
+    kind, subject = given[0] if given else ("PROJECT", "")
+    project_id = choose_project(install, project).id
+    return {"project_id": project_id, "kind": f"LIMIT_KIND_{kind}", "subject_id": subject}
+
+
+def _name(limit: pb.Limit) -> str:
+    kind = enum_word(pb.LimitKind, limit.kind)
+    if kind in ("workspace", "project"):
+        return f"the {kind}"
+    return f"{'QA of' if kind == 'task_qa' else kind} {limit.subject_id}"
+
+
+def _amount(limit: pb.Limit) -> str:
+    return dollars(limit.limit_micros) + (" a month" if limit.monthly else "")
+
+
+def _effect(limit: pb.Limit) -> str:
+    allows = limit.policy == pb.LIMIT_POLICY_ALLOW
+    return "only records, and stops nothing" if allows else "refuses calls that could pass it"

@@ -1,0 +1,146 @@
+"""`crewline provider`: keys and base URLs."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from crewline.llm.v1 import providers_pb2 as pb
+from crewline.llm.v1.providers_pb2_grpc import ProviderServiceStub
+from crewline_cli.errors import UsageError
+from crewline_cli.install import Install, connect
+from crewline_cli.output import Json, emit, interactive, note, say, table
+
+app = typer.Typer()
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="One of `crewline provider list`.")]
+
+
+def key_variable(provider: str) -> str:
+    return f"{_prefix(provider)}_API_KEY"
+
+
+def _prefix(provider: str) -> str:
+    return {"nvidia-nim": "NVIDIA"}.get(provider, provider.upper().replace("-", "_"))
+
+
+def _environment(install: Install, provider: str) -> tuple[str | None, str | None]:
+    """The key and the base URL in the provider's usual variables."""
+    key = os.environ.get(key_variable(provider), "").strip()
+    base_url = os.environ.get(f"{_prefix(provider)}_BASE_URL", "").strip().rstrip("/")
+    if base_url and base_url.replace("localhost", "127.0.0.1") == install.openai_url:
+        return None, None  # They are there to point the user's own programs at Crewline.
+    return key or None, base_url or None
+
+
+class Providers:
+    """The workspace's providers, which the environment may complete."""
+
+    def __init__(self, install: Install) -> None:
+        self._install = install
+        self._stub = install.stub(ProviderServiceStub)
+        answer = self._stub.ListProviders(
+            pb.ListProvidersRequest(workspace_id=install.workspace.id)
+        )
+        self.stored = {provider.name: provider for provider in answer.providers}
+        self.mine = answer.caller_holds_keys
+
+    def offered(self, name: str) -> bool:
+        """A key never leaves this machine unasked, so only a local install takes one."""
+        key, base_url = _environment(self._install, name)
+        enough = key if self.stored[name].needs_key else base_url
+        return bool(enough) and self.mine and self._install.local
+
+    def set_up(self) -> list[str]:
+        """Those that have been set up, or that the environment would."""
+        return [
+            name
+            for name, provider in self.stored.items()
+            if self.offered(name) or (provider.ready and provider.HasField("update_time"))
+        ]
+
+    def take(self, name: str) -> pb.Provider:
+        """The provider, after the gateway has been given what the environment has for it."""
+        if name not in self.stored:
+            raise UsageError(f"There is no provider {name!r}. There are {', '.join(self.stored)}.")
+        if self.offered(name):
+            key, base_url = _environment(self._install, name)
+            request = pb.SetProviderRequest(
+                provider=name, key=key, base_url=base_url, from_environment=True
+            )
+            self.stored[name] = self._stub.SetProvider(request).provider
+        return self.stored[name]
+
+
+@app.command("set")
+def set_provider(
+    name: Name,
+    base_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Its address. Empty for the provider's own.")
+    ] = None,
+    key_stdin: Annotated[
+        bool, typer.Option("--key-stdin", help="Read the key from standard input.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Store your key or address for a provider.
+
+    What isn't given is kept, or else taken from the usual variables, such as OPENAI_API_KEY and
+    OPENAI_BASE_URL.
+    """
+    name, key = name.strip().lower(), _read_key() if key_stdin else None
+    install = connect()
+    providers = Providers(install)
+    stored = providers.stored.get(name, pb.Provider()) if providers.mine else pb.Provider()
+    usual_key, usual_url = _environment(install, name)
+    if key is None and not stored.has_key:
+        key = usual_key
+    if base_url is None and not stored.HasField("update_time"):
+        base_url = usual_url
+    request = pb.SetProviderRequest(provider=name, key=key, base_url=base_url)
+    provider = install.stub(ProviderServiceStub).SetProvider(request).provider
+    if as_json:
+        emit(provider)
+    say(f"{name}: {_state(provider)}{f', at {provider.base_url}' if provider.base_url else ''}.")
+    if not providers.mine:
+        note("This workspace spends its key holder's keys, not yours.")
+
+
+def _read_key() -> str:
+    if interactive():
+        return str(typer.prompt("Key", hide_input=True, err=True))
+    if not (key := sys.stdin.read().removeprefix("\ufeff").strip()):
+        raise UsageError("Standard input was empty. Pipe the key in.")
+    return key
+
+
+@app.command("list")
+def list_providers(as_json: Json = False) -> None:
+    """Show the providers, and which are set up."""
+    providers = Providers(connect())
+    if as_json:
+        emit(list(providers.stored.values()))
+        return
+    rows = []
+    for name, provider in providers.stored.items():
+        waiting = providers.offered(name) and not provider.HasField("update_time")
+        rows.append(
+            [name, "in the environment" if waiting else _state(provider), provider.base_url]
+        )
+    table(["provider", "state", "base URL"], rows)
+
+
+def _state(provider: pb.Provider) -> str:
+    if not provider.ready:
+        return "needs a key (--key-stdin)" if provider.needs_key else "needs --base-url"
+    if not provider.has_key:
+        return "needs no key"
+    return f"key from {key_variable(provider.name)}" if provider.from_environment else "key stored"
+
+
+@app.command()
+def remove(name: Name) -> None:
+    """Erase your key and address for a provider."""
+    connect().stub(ProviderServiceStub).RemoveProvider(pb.RemoveProviderRequest(provider=name))
+    say(f"Erased your key and address for {name}.")

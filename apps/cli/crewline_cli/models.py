@@ -1,0 +1,173 @@
+"""Gets a model from a name, or from a key alone, to the point where it can be called."""
+
+from crewline.common.v1.errors_pb2 import (
+    REASON_NOT_FOUND,
+    REASON_PROVIDER_AUTH,
+    REASON_PROVIDER_CONNECTION,
+)
+from crewline.common.v1.identity_pb2 import ROLE_OWNER
+from crewline.gates.v1.projects_pb2 import Project
+from crewline.llm.v1 import bindings_pb2
+from crewline.llm.v1 import catalog_pb2 as pb
+from crewline.llm.v1.bindings_pb2_grpc import BindingServiceStub
+from crewline.llm.v1.catalog_pb2_grpc import CatalogServiceStub
+from crewline.llm.v1.chat_pb2 import Prices
+from crewline_cli.commands.provider import Providers, key_variable
+from crewline_cli.errors import CommandError, UsageError
+from crewline_cli.install import Install
+from crewline_cli.output import note
+from crewline_common.errors import CrewlineError
+from crewline_common.money import dollars
+
+
+def ensure_model(install: Install, project: Project, name: str | None = None) -> pb.Model:
+    """Sees to it that the project's agents have a model that works, and says which.
+
+    `name` is what `--model` was given, and becomes the project's model. Without one the bindings
+    stand, and if there are none the workspace gets the provider's recommended model.
+    """
+    models, bindings = Models(install), install.stub(BindingServiceStub)
+    binding = bindings_pb2.SetBindingRequest()
+    if name:
+        model = _fit_for_agents(models.prepare(name))
+        binding.project_id, binding.level = project.id, bindings_pb2.BINDING_LEVEL_PROJECT
+    elif bound := _bound(install, project):
+        model = _fit_for_agents(models.prepare(bound, enable=False))
+    else:
+        model = _fit_for_agents(models.prepare(models.default()))
+        binding.workspace_id = project.workspace_id
+        binding.level = bindings_pb2.BINDING_LEVEL_WORKSPACE
+    if binding.level:
+        binding.model = model.id
+        bindings.SetBinding(binding)
+    note(f"Model: {model.id}, {price_text(model.prices)}.")
+    if name:
+        listed = bindings.ListBindings(bindings_pb2.ListBindingsRequest(project_id=project.id))
+        own = (bindings_pb2.BINDING_LEVEL_AREA, bindings_pb2.BINDING_LEVEL_AGENT)
+        for other in listed.bindings:
+            if other.level in own and other.model != model.id:
+                note(f"{other.subject} keeps its own model, {other.model}.")
+    return model
+
+
+def price_text(prices: Prices) -> str:
+    if not prices.HasField("input"):
+        return "with no price"
+    return f"at {dollars(prices.input)} in and {dollars(prices.output)} out per million tokens"
+
+
+class Models:
+    def __init__(self, install: Install) -> None:
+        self.catalog = install.stub(CatalogServiceStub)
+        self.providers = Providers(install)
+        self._workspace = install.workspace
+
+    def qualified(self, name: str) -> str:
+        """`PROVIDER/MODEL`. The provider may be left out when only one is set up."""
+        provider, slash, _ = (name := name.strip()).partition("/")
+        if slash and provider in self.providers.stored:
+            return name
+        if len(set_up := self.providers.set_up()) == 1:
+            return f"{set_up[0]}/{name}"
+        choices = ", ".join(set_up or self.providers.stored)
+        raise UsageError(f"Name {name} as PROVIDER/MODEL, with one of these providers: {choices}.")
+
+    def default(self) -> str:
+        """The one fit model that is switched on, or else a provider's recommended one."""
+        request = pb.ListModelsRequest(
+            workspace_id=self._workspace.id, only_active=True, fit_for_agents=True
+        )
+        if len(active := self.catalog.ListModels(request).models) == 1:
+            return active[0].id
+        if active:
+            raise CommandError(
+                f"Several models are on. Choose one, as in `--model {active[0].id}`."
+            )
+        for name in (set_up := self.providers.set_up()):
+            if recommended := self.providers.stored[name].recommended_model:
+                return recommended
+        if set_up:
+            raise CommandError(
+                f"Choose a model with `--model {set_up[0]}/MODEL`; `crewline model sync` and "
+                "`crewline model list --all` show what there is."
+            )
+        raise CommandError(
+            "There is no provider key: set ANTHROPIC_API_KEY, OPENAI_API_KEY or "
+            "OPENROUTER_API_KEY, or run `crewline provider set NAME --key-stdin`."
+        )
+
+    def prepare(self, name: str, *, enable: bool = True, ask_provider: bool = True) -> pb.Model:
+        """Finds the model, syncing its provider if need be, and switches it on.
+
+        With `ask_provider` it syncs in any case, which brings today's price and shows that the
+        provider is up.
+        """
+        model_id = self.qualified(name)
+        provider = self.providers.take(model_id.partition("/")[0])
+        known = self._known(model_id)
+        if ask_provider or not known:
+            if provider.needs_key and not provider.has_key:
+                raise CommandError(
+                    f"There is no key for {provider.name}: set {key_variable(provider.name)}, or "
+                    f"run `crewline provider set {provider.name} --key-stdin`."
+                )
+            if self._workspace.role == ROLE_OWNER:
+                self._sync(provider.name, model_id, known)
+        model = self._get(model_id)
+        if enable and not model.active and model.available:
+            request = pb.SetModelsActiveRequest(
+                workspace_id=self._workspace.id, models=[model.id], active=True
+            )
+            (model,) = self.catalog.SetModelsActive(request).models
+        return model
+
+    def _sync(self, provider: str, model_id: str, known: bool) -> None:
+        request = pb.SyncModelsRequest(workspace_id=self._workspace.id, providers=[provider])
+        (synced,) = self.catalog.SyncModels(request).providers
+        # A server may have no list, or a key no right to read it, and still answer calls.
+        if synced.reason == REASON_PROVIDER_CONNECTION:
+            raise CommandError(synced.error)
+        if synced.error and not known:
+            command = f"crewline provider set {provider} --key-stdin"
+            advice = f"check the key, or store another with `{command}`"
+            if synced.reason != REASON_PROVIDER_AUTH:
+                advice = f"try again, or add the model with `crewline model add {model_id}`"
+            raise CommandError(f"{synced.error.rstrip('.')}; {advice}.")
+
+    def _known(self, model_id: str) -> bool:
+        try:
+            return self._get(model_id).available
+        except CrewlineError as error:
+            if error.reason != REASON_NOT_FOUND:
+                raise
+            return False
+
+    def _get(self, model_id: str) -> pb.Model:
+        request = pb.GetModelRequest(workspace_id=self._workspace.id, model=model_id)
+        return self.catalog.GetModel(request).model
+
+
+def _bound(install: Install, project: Project) -> str:
+    """The dev agents' model. One that they would skip counts, so that the user hears why."""
+    request = bindings_pb2.ResolveBindingRequest(
+        project_id=project.id, agent="dev-lead", tools=True
+    )
+    answer = install.stub(BindingServiceStub).ResolveBinding(request)
+    skipped = (link.binding.model for link in reversed(answer.chain) if link.skip_reason)
+    return answer.binding.model or next(skipped, "")
+
+
+def _fit_for_agents(model: pb.Model) -> pb.Model:
+    if not model.available:
+        raise CommandError(f"{model.provider} no longer lists {model.name}: choose with --model.")
+    flags = "" if model.prices.HasField("input") else " --input-price N --output-price N"
+    lacks = ["has no price (USD per million tokens)"] if flags else []
+    if not model.supports_tool_calling:
+        flags += " --tools"
+        lacks.append("isn't known to call tools")
+    if lacks:
+        raise CommandError(
+            f"{model.id} {' and '.join(lacks)}: choose another with --model, or run "
+            f"`crewline model add {model.id}{flags}`."
+        )
+    return model

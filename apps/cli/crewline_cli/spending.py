@@ -1,0 +1,94 @@
+"""Spend as a terminal shows it. An estimate is marked, and what wasn't measured isn't zero."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from crewline.llm.v1 import reports_pb2 as pb
+from crewline_cli.output import say, table
+from crewline_common.money import MICROS_PER_USD, dollars
+
+BAR_CELLS = 20
+LINES_SHOWN = 31
+
+
+def draw(report: Any, parts: Mapping[str, Sequence[pb.SpendLine]]) -> None:
+    """The report's total, then a table with bars for each part."""
+    total: pb.Spend = report.total
+    if not total.calls:
+        say("No spend yet.")
+        return
+    say(f"{cost(total)} in {many(total.calls, 'call')}.")
+    if isinstance(report, pb.GetSpendResponse) and report.HasField("agents"):
+        say(f"Agents: {cost(report.agents)}. People: {cost(report.people)}.")
+    say(
+        f"Input: {total.input_tokens:,} tokens, cached {share(total.cached, total.calls)}. "
+        f"Output: {total.output_tokens:,}, reasoning {share(total.reasoning, total.calls)}."
+    )
+    if total.stated_calls:
+        say(f"The provider stated the cost of {many(total.stated_calls, 'call')}.")
+    if total.estimated_calls:
+        estimated = many(total.estimated_calls, "call")
+        say(f"~ {dollars(total.estimated_cost_micros)} of it, in {estimated}, is estimated.")
+    if total.unpriced_calls:
+        say(f"It leaves out {many(total.unpriced_calls, 'call')} to models with no price.")
+    for title, lines in parts.items():
+        if lines:
+            say()
+            _bars(title, lines)
+
+
+def _bars(title: str, lines: Sequence[pb.SpendLine]) -> None:
+    shown = lines[-LINES_SHOWN:] if title == "day" else lines[:LINES_SHOWN]
+    most = max(line.spend.cost_micros for line in shown) or 1
+    table(
+        [title, "cost", "", "calls", "cached", "reasoning"],
+        (
+            [
+                line.name or "(none)",
+                cost(line.spend),
+                _bar(line.spend.cost_micros / most),
+                f"{line.spend.calls:,}",
+                share(line.spend.cached, line.spend.calls),
+                share(line.spend.reasoning, line.spend.calls),
+            ]
+            for line in shown
+        ),
+    )
+    if left_out := len(lines) - len(shown):
+        say(f"{left_out:,} more are in --csv and --json.")
+
+
+def _bar(fraction: float) -> str:
+    whole, eighths = divmod(round(fraction * BAR_CELLS * 8), 8)
+    return "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()
+
+
+def cost(spend: pb.Spend) -> str:
+    if spend.calls and spend.unpriced_calls == spend.calls:
+        return "no price"
+    return ("~" if spend.estimated_calls else "") + dollars(spend.cost_micros)
+
+
+def share(part: pb.Share, calls: int) -> str:
+    """Out of the calls that reported it, which are counted when not all did."""
+    if not part.calls:
+        return "not measured"
+    percent = f"{part.tokens / (part.of_tokens or 1):.0%}"
+    return percent if part.calls == calls else f"{percent} ({part.calls:,} of {calls:,} calls)"
+
+
+def many(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def flat(spend: pb.Spend) -> dict[str, object]:
+    """The columns of a line in CSV."""
+    whole, micros = divmod(spend.cost_micros, MICROS_PER_USD)
+    columns: dict[str, object] = {"cost_usd": f"{whole}.{micros:06}"}
+    for field in pb.Spend.DESCRIPTOR.fields:
+        value = getattr(spend, field.name)
+        if isinstance(value, pb.Share):
+            columns[f"{field.name}_tokens"] = value.tokens if value.calls else None
+        else:
+            columns[field.name] = value
+    return columns

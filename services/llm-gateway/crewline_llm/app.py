@@ -1,0 +1,67 @@
+"""Wires the gateway's features together."""
+
+from functools import partial
+
+from prometheus_client import REGISTRY
+from pydantic import Field, SecretStr
+
+from crewline.gates.v1.workspaces_pb2_grpc import WorkspaceServiceStub
+from crewline.llm.v1 import (
+    bindings_pb2,
+    catalog_pb2,
+    chat_pb2,
+    limits_pb2,
+    providers_pb2,
+    reports_pb2,
+)
+from crewline_common.service import Service
+from crewline_common.settings import ServiceSettings
+from crewline_common.vault import Vault
+from crewline_llm import openai_api
+from crewline_llm.bindings.rpcs import Bindings
+from crewline_llm.budgets.rpcs import Limits
+from crewline_llm.catalog.rpcs import Catalog
+from crewline_llm.credentials.keyring import Keyring
+from crewline_llm.credentials.rpcs import Credentials
+from crewline_llm.metering.books import Books
+from crewline_llm.metering.calls import Calls
+from crewline_llm.metering.routes import BELL, Routes
+from crewline_llm.metering.rpcs import Chat
+from crewline_llm.providers import Providers
+from crewline_llm.reports import totals
+from crewline_llm.reports.gauges import LedgerGauges
+from crewline_llm.reports.rpcs import Reports
+
+
+class Settings(ServiceSettings):
+    master_key: SecretStr
+    previous_master_key: SecretStr | None = None
+    http_listen: str = "127.0.0.1:8080"
+    hold_seconds: float = Field(default=20, ge=1, le=45)
+    """How long a hold outlives a gateway that has stopped renewing it."""
+
+
+async def wire(service: Service[Settings]) -> None:
+    settings, db = service.settings, service.db
+    vault = Vault(settings.master_key, settings.previous_master_key)
+    keyring = Keyring(db, vault, WorkspaceServiceStub(service.channel("gates")))
+    if settings.previous_master_key:
+        await keyring.rewrap()
+
+    providers, routes, books = Providers(), Routes(db, keyring), Books(db, settings.hold_seconds)
+    calls = Calls(db, routes, books, providers)
+    service.cleanup.push_async_callback(providers.close)
+    service.cleanup.push_async_callback(calls.drain)
+
+    service.serve(providers_pb2.DESCRIPTOR, Credentials(keyring, routes))
+    service.serve(catalog_pb2.DESCRIPTOR, Catalog(db, routes, providers))
+    service.serve(bindings_pb2.DESCRIPTOR, Bindings(db, routes))
+    service.serve(limits_pb2.DESCRIPTOR, Limits(db))
+    service.serve(chat_pb2.DESCRIPTOR, Chat(db, calls))
+    service.serve(reports_pb2.DESCRIPTOR, Reports(db))
+    await openai_api.serve(service, calls, settings.http_listen)
+
+    service.repeat(routes.forget, every=3600, bell=BELL)
+    service.repeat(books.tend, every=settings.hold_seconds / 4)
+    service.repeat(partial(totals.catch_up, db), every=3)
+    REGISTRY.register(LedgerGauges(db))

@@ -1,0 +1,1 @@
+"""Bindings: which model answers for whom."""

@@ -1,0 +1,144 @@
+"""BindingService."""
+
+import re
+from dataclasses import dataclass
+
+from sqlalchemy.dialects.postgresql import insert
+
+from crewline.common.v1.errors_pb2 import REASON_MODEL_LACKS_TOOLS, REASON_PROVIDER_LACKS_CAPABILITY
+from crewline.common.v1.identity_pb2 import ROLE_MAINTAINER, Caller
+from crewline.llm.v1 import bindings_pb2 as pb
+from crewline_common.access import require_role
+from crewline_common.database import Database, Transaction
+from crewline_common.errors import CrewlineError, invalid, not_found
+from crewline_common.repeats import transactional
+from crewline_llm.bindings import store
+from crewline_llm.bindings.cascade import (
+    AREAS,
+    Asker,
+    Bound,
+    Level,
+    Slot,
+    area_of,
+    lead_of,
+    resolve,
+)
+from crewline_llm.bindings.tables import bindings
+from crewline_llm.catalog import store as catalog
+from crewline_llm.metering.routes import Routes
+from crewline_llm.providers import PROVIDERS
+from crewline_llm.words import number, word
+
+_SUBJECT = re.compile(r"[\w.-]{1,100}")
+
+
+@dataclass
+class Bindings:
+    db: Database
+    routes: Routes
+
+    async def set_binding(
+        self, request: pb.SetBindingRequest, caller: Caller
+    ) -> pb.SetBindingResponse:
+        slot = _slot(request, caller)
+        async with self.routes.changing() as tx:
+            row = await catalog.find(tx, caller.scope.workspace_id, request.model)
+            model = catalog.model_of(row)
+            catalog.require_usable(row)
+            if slot.level == Level.EMBEDDING:
+                catalog.require_embeddings(model)
+            if slot.level in (Level.AGENT, Level.AREA) and not model.supports_tool_calling:
+                raise CrewlineError(
+                    REASON_MODEL_LACKS_TOOLS,
+                    f"Agents need tool calling, which {model.id} isn't known to have. Choose a "
+                    "model that is fit for agents: `crewline model list --fit-for-agents`.",
+                )
+            routes = PROVIDERS[model.provider].hub
+            if request.routing and not routes:
+                message = f"{model.provider} takes no routing preference. Only OpenRouter does."
+                raise CrewlineError(REASON_PROVIDER_LACKS_CAPABILITY, message)
+            values: dict[str, str | None] = {"model_id": model.id}
+            if request.HasField("routing") or not routes:
+                values["routing"] = word(pb.Routing, request.routing) if request.routing else None
+            routing = await tx.scalar(
+                insert(bindings)
+                .values(**_place(slot, caller), **values)
+                .on_conflict_do_update(constraint=bindings.primary_key, set_=values)
+                .returning(bindings.c.routing)
+            )
+        bound = Bound(slot, model.id, routing, model.available, model.supports_tool_calling)
+        return pb.SetBindingResponse(binding=_message(slot, bound), model=catalog.message_of(row))
+
+    async def delete_binding(
+        self, request: pb.DeleteBindingRequest, caller: Caller
+    ) -> pb.DeleteBindingResponse:
+        slot = _slot(request, caller)
+        async with self.routes.changing() as tx:
+            if not (await tx.execute(bindings.delete().filter_by(**_place(slot, caller)))).rowcount:
+                raise not_found(f"{slot.subject or f'The {slot.level}'} has no binding of its own.")
+        return pb.DeleteBindingResponse()
+
+    @transactional
+    async def list_bindings(
+        self, _: pb.ListBindingsRequest, caller: Caller, tx: Transaction
+    ) -> pb.ListBindingsResponse:
+        found = [_message(*each) for each in (await store.load(tx, caller.scope)).items()]
+        found.sort(key=lambda binding: (binding.level, binding.subject))
+        return pb.ListBindingsResponse(bindings=found)
+
+    @transactional
+    async def resolve_binding(
+        self, request: pb.ResolveBindingRequest, caller: Caller, tx: Transaction
+    ) -> pb.ResolveBindingResponse:
+        asker = Asker(
+            in_project=bool(caller.scope.project_id),
+            area=request.area or area_of(request.agent),
+            agent=request.agent,
+            lead=lead_of(request.agent),
+            session_id=request.session_id,
+        )
+        winner, chain, source = resolve(asker, await store.load(tx, caller.scope), request.tools)
+        response = pb.ResolveBindingResponse(inherited_from=source)
+        for link in chain:
+            response.chain.add(
+                binding=_message(link.slot, link.bound),
+                state=number(pb.LinkState, link.state),
+                skip_reason=number(pb.SkipReason, link.skip_reason),
+            )
+        if winner:
+            row = await catalog.find(tx, caller.scope.workspace_id, winner.model)
+            response.binding.CopyFrom(_message(winner.slot, winner))
+            response.model.CopyFrom(catalog.message_of(row))
+        return response
+
+
+def _slot(request: pb.SetBindingRequest | pb.DeleteBindingRequest, caller: Caller) -> Slot:
+    """The slot that the request names, if the caller may change it."""
+    level = Level(word(pb.BindingLevel, request.level))
+    # A role in one project gives no say over the whole workspace.
+    if (level in (Level.WORKSPACE, Level.EMBEDDING)) == bool(caller.scope.project_id):
+        owner = "the workspace, and no project" if caller.scope.project_id else "a project"
+        raise invalid(f"A binding at the {level} level names {owner}.")
+    if level not in (Level.AGENT, Level.SESSION):
+        require_role(caller, ROLE_MAINTAINER)
+    if level not in (Level.AREA, Level.AGENT, Level.SESSION):
+        return Slot(level)
+    if level == Level.AREA and request.subject not in AREAS.values():
+        raise invalid(f"Name the area: {', '.join(AREAS.values())}.")
+    if not _SUBJECT.fullmatch(request.subject):
+        raise invalid(f"Name the {level}, in letters, digits, dots and dashes.")
+    return Slot(level, request.subject)
+
+
+def _place(slot: Slot, caller: Caller) -> dict[str, str]:
+    scope = caller.scope
+    return {"workspace_id": scope.workspace_id, "project_id": scope.project_id, **slot._asdict()}
+
+
+def _message(slot: Slot, bound: Bound | None) -> pb.Binding:
+    return pb.Binding(
+        level=number(pb.BindingLevel, slot.level),
+        subject=slot.subject,
+        model=bound.model if bound else "",
+        routing=number(pb.Routing, bound.routing if bound else None),
+    )

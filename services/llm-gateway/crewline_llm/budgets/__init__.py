@@ -1,0 +1,1 @@
+"""Budgets and caps: how much may be spent, and by whom."""

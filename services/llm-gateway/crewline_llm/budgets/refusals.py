@@ -1,0 +1,63 @@
+"""What a caller is told when a limit keeps a call out."""
+
+from crewline.common.v1.errors_pb2 import (
+    REASON_BUDGET_EXHAUSTED,
+    REASON_DELIVERY_CAP_MISSING,
+    REASON_MODEL_UNPRICED,
+)
+from crewline_common.errors import CrewlineError
+from crewline_common.money import dollars
+from crewline_llm.budgets.rules import BUDGETS, Account, Key, Kind
+
+CENT = 10_000
+
+# How a sentence names each kind, and the flags of `crewline budget set` that do.
+_NAMES: dict[str, tuple[str, str]] = {
+    Kind.WORKSPACE: ("The workspace", "--workspace"),
+    Kind.PROJECT: ("The project", "-p {}"),
+    Kind.SESSION: ("Session {}", "--session {}"),
+    Kind.AREA: ("The {} area", "--area {}"),
+    Kind.DELIVERY: ("Delivery {}", "--delivery {}"),
+    Kind.TASK: ("{}", "--task {}"),
+    Kind.TASK_QA: ("QA on {}", "--task {} --qa"),
+    Kind.TOKEN: ("Token {}", "--token {}"),
+}
+
+
+def name_of(key: Key) -> str:
+    return _NAMES[key.kind][0].format(key.subject_id)
+
+
+def exhausted(account: Account, needed: int) -> CrewlineError:
+    key, limit = account.key, account.limit_micros or 0
+    subject = key.subject_id or key.project_id or key.workspace_id
+    noun = ("monthly " if account.monthly else "") + ("budget" if key.kind in BUDGETS else "cap")
+    enough = -(-max(2 * limit, account.spent + needed) // CENT)
+    return CrewlineError(
+        REASON_BUDGET_EXHAUSTED,
+        f"{name_of(key)} has spent {dollars(account.spent)} of its {noun} of {dollars(limit)}, "
+        f"and the next call could cost {dollars(needed)}. Raise it with "
+        f"`crewline budget set {enough / 100:.2f} {_NAMES[key.kind][1].format(subject)}`.",
+        limit_kind=key.kind,
+        limit_id=subject,
+        limit_micros=limit,
+        spent_micros=account.spent,
+        needed_micros=needed,
+    )
+
+
+def unpriced(model_id: str) -> CrewlineError:
+    return CrewlineError(
+        REASON_MODEL_UNPRICED,
+        f"{model_id} has no price, so no budget can hold it. Give it one, in USD per million "
+        f"tokens: `crewline model add {model_id} --input-price N --output-price N`.",
+        model=model_id,
+    )
+
+
+def uncapped(agent: str) -> CrewlineError:
+    return CrewlineError(
+        REASON_DELIVERY_CAP_MISSING,
+        f"{agent} may only spend inside a delivery that has a cap. "
+        "Set one with `crewline budget set USD --delivery ID`.",
+    )

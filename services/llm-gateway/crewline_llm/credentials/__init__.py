@@ -1,0 +1,1 @@
+"""Provider keys and base URLs."""

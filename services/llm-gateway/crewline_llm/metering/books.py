@@ -1,0 +1,220 @@
+"""Holds and the ledger. All the calls that start or end at one moment share a transaction."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+import orjson
+import sqlalchemy as sa
+
+from crewline.common.v1.identity_pb2 import Actor, ActorKind, Scope
+from crewline_common.database import Database, Transaction
+from crewline_common.errors import CrewlineError
+from crewline_llm.budgets import refusals, store
+from crewline_llm.budgets.rules import (
+    Account,
+    Admitted,
+    Crowded,
+    Key,
+    Kind,
+    Refused,
+    Unpriced,
+    WorstCase,
+    admit,
+)
+from crewline_llm.metering import metrics
+from crewline_llm.metering.batch import Batcher
+from crewline_llm.metering.rows import Payer, Row
+from crewline_llm.metering.tables import holds
+from crewline_llm.words import number
+
+PATIENCE_SECONDS = 30
+"""How long a batch keeps trying while the database is away."""
+RECHECK_SECONDS = 0.25
+"""How often a call that waits for room looks for what other replicas have released."""
+
+_RELEASE = sa.text("DELETE FROM holds WHERE id = ANY(:ids) RETURNING id, amount_micros")
+_WRITE = sa.text(f"""
+    WITH saved AS ({store.SAVE}),
+    held AS (
+        INSERT INTO holds (id, amount_micros, expire_time, fallback)
+        SELECT hold ->> 'id', CAST(hold ->> 'cost_micros' AS bigint), now() + :lease, hold
+        FROM json_array_elements(CAST(:holds AS json)) AS hold
+    ),
+    written AS (
+        INSERT INTO token_usage
+        SELECT usage.* FROM jsonb_array_elements(CAST(:rows AS jsonb)) AS entry,
+            jsonb_populate_record(NULL::token_usage, entry || (entry -> 'payer')) AS usage
+        RETURNING id
+    )
+    INSERT INTO unsummed SELECT id FROM written
+""")
+
+
+class Opening(NamedTuple):
+    row: Row
+    worst: WorstCase
+
+
+class Closing(NamedTuple):
+    row: Row
+    billed: bool
+
+
+Answer = Admitted | Crowded | CrewlineError | None
+
+
+class Books:
+    def __init__(self, db: Database, lease_seconds: float) -> None:
+        self._db = db
+        self._lease = timedelta(seconds=lease_seconds)
+        self._batches = Batcher(self._commit)
+        self._live: set[str] = set()
+        self._released = asyncio.Event()
+
+    async def hold(self, row: Row, worst: WorstCase) -> Admitted:
+        """Waits while only other calls' holds are in the way. Whoever gets a hold must settle."""
+        while True:
+            released, asked = self._released, self._batches.submit(Opening(row, worst))
+            try:
+                answer = await asyncio.shield(asked)
+            except BaseException:
+                # The hold may be written all the same, and nothing will be sent under it.
+                asked.add_done_callback(lambda _: self.settle(row, billed=False))
+                raise
+            if isinstance(answer, Admitted):
+                self._live.add(row.id)
+                return answer
+            if isinstance(answer, CrewlineError):
+                raise answer
+            with suppress(TimeoutError):
+                async with asyncio.timeout(RECHECK_SECONDS):
+                    await released.wait()
+
+    def settle(self, row: Row, *, billed: bool) -> asyncio.Future[Answer]:
+        """Releases the row's hold and, if it was billed, writes it. Only the first time counts."""
+        settled = self._batches.submit(Closing(row, billed))
+        settled.add_done_callback(lambda _: self._live.discard(row.id))
+        return settled
+
+    async def tend(self) -> None:
+        """Renews this replica's holds, and settles those that nobody renews any more."""
+        if self._live:
+            mine = holds.c.id == sa.any_(sa.literal(list(self._live), sa.ARRAY(sa.Text)))
+            # One that is locked is being settled, and waiting for it could deadlock.
+            free = sa.select(holds.c.id).where(mine).with_for_update(skip_locked=True)
+            renewal = holds.update().values(expire_time=sa.func.now() + self._lease)
+            await self._db.run(renewal.where(holds.c.id.in_(free)))
+        expired = sa.select(holds.c.fallback).where(holds.c.expire_time < sa.func.now())
+        rows = [
+            Row(**fallback | {"payer": Payer(**fallback["payer"])})
+            for (fallback,) in await self._db.run(expired)
+            if fallback["id"] not in self._live
+        ]
+        await asyncio.gather(*(self.settle(row, billed=True) for row in rows))
+
+    async def flush(self) -> None:
+        await self._batches.flush()
+
+    async def _commit(self, entries: Sequence[Opening | Closing]) -> list[Answer]:
+        deadline, again = time.monotonic() + PATIENCE_SECONDS, False
+        while True:
+            try:
+                async with self._db.transaction() as tx:
+                    page = await _Page.open(tx, entries)
+                    answers = await page.enter(entries, again=again)
+                    await page.write(self._lease)
+                break
+            except sa.exc.DBAPIError as error:
+                passing = isinstance(error, sa.exc.OperationalError) or error.connection_invalidated
+                if not passing or time.monotonic() > deadline:
+                    raise
+                await asyncio.sleep(RECHECK_SECONDS if again else 0)
+                again = True
+        for row in page.rows:
+            metrics.count_spend(row)
+        if page.released:
+            self._released.set()
+            self._released = asyncio.Event()
+        return answers
+
+
+class _Page:
+    """One transaction's changes to the accounts that it has locked."""
+
+    def __init__(self, tx: Transaction, accounts: dict[Key, Account], now: datetime) -> None:
+        self._tx = tx
+        self._accounts = accounts
+        self._now = now
+        self._holds: list[Row] = []
+        self.rows: list[Row] = []
+        self.released = False
+
+    @classmethod
+    async def open(cls, tx: Transaction, entries: Sequence[Opening | Closing]) -> "_Page":
+        now = datetime.now(UTC)
+        keys = {key for payer in {entry.row.payer for entry in entries} for key in payer.accounts}
+        return cls(tx, await store.lock_accounts(tx, keys, now.date()), now)
+
+    async def enter(self, entries: Sequence[Opening | Closing], *, again: bool) -> list[Answer]:
+        # A commit that seemed to fail may have gone through, so a second try first takes back the
+        # holds that it opens. A hold that is gone has been settled, and isn't settled twice.
+        ending = [entry for entry in entries if again or isinstance(entry, Closing)]
+        if ending:
+            found = await self._tx.execute(_RELEASE, {"ids": [entry.row.id for entry in ending]})
+            amounts = {hold.id: hold.amount_micros for hold in found}
+            for entry in ending:
+                if (amount := amounts.pop(entry.row.id, None)) is not None:
+                    await self._close(
+                        entry.row, amount, isinstance(entry, Closing) and entry.billed
+                    )
+        return [await self._open(*each) if isinstance(each, Opening) else None for each in entries]
+
+    async def write(self, lease: timedelta) -> None:
+        values = {
+            "accounts": store.as_json(self._accounts.values()),
+            "holds": orjson.dumps(self._holds).decode(),
+            "rows": orjson.dumps(self.rows).decode(),
+            "lease": lease,
+        }
+        await self._tx.execute(_WRITE, values)
+
+    async def _close(self, row: Row, held: int, billed: bool) -> None:
+        self.released = True
+        if billed:
+            row.created_at = self._now
+            self.rows.append(row)
+        for account in self._covering(row):
+            account.held_micros -= held
+            if billed and (reached := account.spend(row.cost_micros)):
+                await self._announce(account, reached, row.payer)
+
+    async def _open(self, row: Row, worst: WorstCase) -> Answer:
+        accounts = self._covering(row)
+        capped = (account.blocking for account in accounts if account.key.kind == Kind.DELIVERY)
+        if row.payer.actor_kind == "agent" and not any(capped):
+            return refusals.uncapped(row.payer.actor_id)
+        match answer := admit(worst, accounts):
+            case Unpriced():
+                return refusals.unpriced(f"{row.provider}/{row.model_name}")
+            case Refused(account, needed):
+                metrics.REFUSALS.labels(account.key.kind).inc()
+                await self._announce(account, account.notify([100]), row.payer)
+                return refusals.exhausted(account, needed)
+            case Admitted():
+                self._holds.append(hold := row.at_worst(answer.worst))
+                for account in accounts:
+                    account.held_micros += hold.cost_micros
+        return answer
+
+    def _covering(self, row: Row) -> list[Account]:
+        return [self._accounts[key] for key in row.payer.accounts]
+
+    async def _announce(self, account: Account, thresholds: list[int], payer: Payer) -> None:
+        kind = number(ActorKind, payer.actor_kind)
+        actor = Actor(kind=kind, id=payer.actor_id, name=payer.actor_name)
+        scope = Scope(**{name: getattr(payer, name) for name in Payer.SCOPE})
+        await store.announce(self._tx, account, thresholds, actor, scope)

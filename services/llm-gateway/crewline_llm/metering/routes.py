@@ -1,0 +1,95 @@
+"""Where a call goes: its model, its prices and its key, worked out once and kept for a moment."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+from crewline.common.v1.errors_pb2 import REASON_NO_MODEL_BOUND
+from crewline.common.v1.identity_pb2 import Scope
+from crewline_common.database import Database, Transaction, ring
+from crewline_common.errors import CrewlineError
+from crewline_common.identity import CACHE_SECONDS
+from crewline_common.identity import _Answers as Answers
+from crewline_llm.bindings import store as bindings
+from crewline_llm.bindings.cascade import Asker, Bound, Level, Slot, resolve
+from crewline_llm.catalog import store as catalog
+from crewline_llm.catalog.rules import Model
+from crewline_llm.credentials.keyring import Keyring
+from crewline_llm.providers import PROVIDERS, Target
+
+BELL = "routes"
+_SKIPS = {"unavailable": "is no longer listed", "no_tool_calling": "isn't known to call tools"}
+
+
+class Route(NamedTuple):
+    model: Model
+    target: Target
+    credential_id: str | None
+
+
+class Need(NamedTuple):
+    model: str = ""
+    """Empty for what the bindings say."""
+    tools: bool = False
+    embeddings: bool = False
+
+
+class Routes:
+    def __init__(self, db: Database, keyring: Keyring) -> None:
+        self.keyring = keyring
+        self._db = db
+        self._known = Answers(CACHE_SECONDS)
+
+    async def find(self, scope: Scope, need: Need) -> Route:
+        asker = scope.project_id, scope.area, scope.agent, scope.lead, scope.session_id
+        return await self._known.get((asker, need), lambda: self._work_out(scope, need))
+
+    @asynccontextmanager
+    async def changing(self) -> AsyncIterator[Transaction]:
+        """A transaction after which every replica works its routes out again."""
+        async with self._db.transaction() as tx:
+            await ring(tx, BELL)
+            yield tx
+        await self.forget()
+
+    async def forget(self) -> None:
+        self._known = Answers(CACHE_SECONDS)
+
+    async def _work_out(self, scope: Scope, need: Need) -> Route:
+        async with self._db.transaction() as tx:
+            bound = None if need.model else _bound(scope, need, await bindings.load(tx, scope))
+            row = await catalog.find(tx, scope.workspace_id, bound.model if bound else need.model)
+        model = catalog.model_of(row)
+        if need.embeddings:
+            catalog.require_embeddings(model)
+        if not bound:
+            catalog.require_usable(row)
+        target, credential_id = await self.keyring.unlock(scope.workspace_id, model.provider)
+        routing = bound.routing if bound and PROVIDERS[model.provider].hub else None
+        target = replace(
+            target, model=model.name, routing=routing, context_window=model.context_window
+        )
+        return Route(model, target, credential_id)
+
+
+def _bound(scope: Scope, need: Need, found: dict[Slot, Bound]) -> Bound:
+    if need.embeddings:
+        if bound := found.get(Slot(Level.EMBEDDING)):
+            return bound
+        message = "No embedding model is set. Set one with `crewline model use MODEL --embedding`."
+        raise CrewlineError(REASON_NO_MODEL_BOUND, message)
+    asker = Asker(area=scope.area, agent=scope.agent, lead=scope.lead, session_id=scope.session_id)
+    winner, chain, _ = resolve(asker, found, need.tools)
+    if winner:
+        return winner
+    skips = "".join(
+        f" The {link.slot.level}'s {link.bound.model} {_SKIPS[link.skip_reason]}."
+        for link in chain
+        if link.bound and link.skip_reason
+    )
+    raise CrewlineError(
+        REASON_NO_MODEL_BOUND,
+        f"No model is set for {scope.agent or 'this project'}.{skips} "
+        "Set one with `crewline model use PROVIDER/MODEL`.",
+    )

@@ -1,0 +1,103 @@
+"""A row of the ledger, and the one function that says what a call cost."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from decimal import ROUND_HALF_UP, Decimal
+from typing import ClassVar
+
+from crewline_llm.budgets.rules import Key, Kind, WorstCase
+from crewline_llm.catalog.prices import MAX_PRICE, MILLION, Prices, divide
+
+
+@dataclass(frozen=True, slots=True)
+class Payer:
+    """Whose call it is, from the caller's token. What doesn't apply is empty."""
+
+    workspace_id: str
+    project_id: str
+    delivery_id: str
+    session_id: str
+    area: str
+    task_key: str
+    run_id: str
+    actor_kind: str
+    actor_id: str
+    actor_name: str
+
+    SCOPE: ClassVar = (
+        "workspace_id", "project_id", "delivery_id", "session_id", "area", "task_key", "run_id"
+    )  # fmt: skip
+
+    @property
+    def accounts(self) -> list[Key]:
+        """Every account that the call counts against."""
+        subjects = {
+            Kind.SESSION: self.session_id,
+            Kind.AREA: self.area,
+            Kind.DELIVERY: self.delivery_id,
+            Kind.TASK_QA if self.area == "qa" else Kind.TASK: self.task_key,
+            Kind.TOKEN: self.actor_id if self.actor_kind == "token" else "",
+        }
+        place = self.workspace_id, self.project_id
+        return [
+            Key(self.workspace_id, "", Kind.WORKSPACE),
+            Key(*place, Kind.PROJECT),
+            *(Key(*place, kind, subject) for kind, subject in subjects.items() if subject),
+        ]
+
+
+@dataclass(slots=True)
+class Row:
+    """One attempt. It shares its id with its hold."""
+
+    id: str
+    payer: Payer
+    provider: str
+    model_name: str
+    credential_id: str | None = None
+    routing: str | None = None
+
+    outcome: str = "abandoned"
+    duration_ms: int = 0
+    upstream_provider: str | None = None
+    resolved_model_name: str | None = None
+    generation_id: str | None = None
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_input_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    estimated: bool = True
+
+    cost_micros: int = 0
+    input_price: int | None = None
+    output_price: int | None = None
+    cache_read_price: int | None = None
+    cache_write_price: int | None = None
+    price_implicit: bool = False
+    catalog_cost_micros: int | None = None
+    created_at: datetime | None = None
+
+    def at_worst(self, worst: WorstCase) -> "Row":
+        """What is written if the gateway dies during the call."""
+        row = replace(self, input_tokens=worst.input_tokens, output_tokens=worst.output_tokens)
+        row.charge(worst.flat_prices if worst.prices.known else Prices())
+        return row
+
+    def charge(self, prices: Prices, stated_usd: Decimal | None = None) -> None:
+        """The cost is what the provider stated, else the tokens at the catalogue's prices."""
+        listed = None
+        if prices.known:
+            cached = self.cached_input_tokens or 0, self.cache_write_tokens or 0
+            listed = prices.cost(self.input_tokens, self.output_tokens, *cached)
+        if stated_usd is None:
+            self.cost_micros = listed or 0
+            stored = prices if prices.known else Prices()
+        else:
+            self.cost_micros = int((stated_usd * MILLION).to_integral_value(ROUND_HALF_UP))
+            self.catalog_cost_micros, self.price_implicit, self.estimated = listed, True, False
+            tokens = self.input_tokens + self.output_tokens
+            each = min(divide(self.cost_micros * MILLION, tokens), MAX_PRICE) if tokens else 0
+            stored = Prices(each, each)
+        self.input_price, self.output_price, self.cache_read_price, self.cache_write_price = stored

@@ -1,0 +1,1 @@
+"""Spend reports, read from roll-ups, and the ledger's own rows."""
