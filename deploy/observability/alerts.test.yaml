@@ -2,6 +2,7 @@
 rule_files: [alerts.yaml]
 tests:
   - name: a service is down only when all its replicas are, or are gone
+    interval: 1m
     input_series:
       - {series: 'up{job="crewline", service="gates", instance="a"}', values: 1 0x20}
       - {series: 'up{job="crewline", service="gates", instance="b"}', values: 1x21}
@@ -18,6 +19,7 @@ tests:
             exp_annotations: {summary: No replica of backlog answers.}
 
   - name: a service's own failures alert, and refusals don't
+    interval: 1m
     input_series:
       - {series: 'crewline_rpc_requests_total{service="git", code="OK"}', values: 0+90x20}
       - {series: 'crewline_rpc_requests_total{service="git", code="INTERNAL"}', values: 0+10x20}
@@ -30,6 +32,7 @@ tests:
             exp_annotations: {summary: git fails 10% of its calls.}
 
   - name: one broken sandbox is enough
+    interval: 1m
     input_series:
       - {series: 'crewline_sandbox_ready{instance="a"}', values: 1x20}
       - {series: 'crewline_sandbox_ready{instance="b"}', values: 1x9 0x10}
@@ -42,6 +45,7 @@ tests:
             exp_annotations: {summary: An execution pod can't start its sandbox. Its log says why.}
 
   - name: events that stay unpublished alert, and a passing few don't
+    interval: 1m
     input_series:
       - {series: 'crewline_events_unpublished{service="git"}', values: 3x20}
       - {series: 'crewline_events_unpublished{service="gates"}', values: 0x15 2 2 0 1 1}
@@ -54,6 +58,7 @@ tests:
               summary: git can't publish to NATS. Nothing is lost, but work is slow.
 
   - name: a provider's errors alert, and callers that hang up don't
+    interval: 1m
     input_series:
       - {series: 'crewline_llm_requests_total{provider="a", outcome="ok"}', values: 0+5x30}
       - {series: 'crewline_llm_requests_total{provider="a", outcome="timeout"}', values: 0+5x30}
@@ -66,6 +71,7 @@ tests:
             exp_annotations: {summary: 50% of the calls to a fail.}
 
   - name: a budget alerts once, however many replicas report it
+    interval: 1m
     input_series:
       - {series: 'crewline_llm_budget_used_ratio{kind="project", instance="a"}', values: 0.9x5}
       - {series: 'crewline_llm_budget_used_ratio{kind="project", instance="b"}', values: 0.9x5}
@@ -78,6 +84,7 @@ tests:
             exp_annotations: {summary: A project budget is 90% spent.}
 
   - name: the very first overrun alerts, for an hour
+    interval: 1m
     input_series:
       - {series: 'crewline_llm_hold_overruns_total{provider="a", model="m"}', values: _x5 1x90}
     alert_rule_test:
@@ -89,6 +96,7 @@ tests:
       - {eval_time: 80m, alertname: CrewlineCallCostMoreThanHeld}
 
   - name: blocked work alerts after an hour
+    interval: 1m
     input_series:
       - {series: 'crewline_deliveries{status="blocked"}', values: 1x70}
     alert_rule_test:

@@ -74,6 +74,7 @@ SECTIONS = {
         "doctor": ("doctor", "Check that this machine has what Crewline needs."),
         "backup": ("backup", "Save the whole install to one file."),
         "restore": ("backup", "Bring an install back from a backup."),
+        "rewrap": ("backup", "Change the key that protects stored credentials."),
         "serve": ("stack", "Run one service in the foreground."),
     },
 }

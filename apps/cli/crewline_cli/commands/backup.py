@@ -1,4 +1,4 @@
-"""`backup` and `restore`."""
+"""`backup`, `restore` and `rewrap`: the upkeep that interrupts a local install."""
 
 import os
 import time
@@ -12,7 +12,7 @@ import typer
 from crewline_cli.errors import CommandError
 from crewline_cli.output import Json, emit, note, say
 from crewline_cli.stack import archive, control, idle
-from crewline_cli.stack.home import Home
+from crewline_cli.stack.home import PREVIOUS_MASTER_KEY, Home
 
 app = typer.Typer()
 
@@ -70,6 +70,21 @@ def restore(
         emit({"home": home.root, "replaced": aside})
     else:
         say(f"Restored into {home.root}." + (f" What was there is in {aside}." if aside else ""))
+
+
+@app.command()
+def rewrap() -> None:
+    """Make a new master key for the local install, and move every stored credential under it.
+
+    The stack restarts. If the command is cut short, both keys go on working: run it again.
+    """
+    home = Home.current()
+    control.start(home)  # Which finishes any earlier change of key.
+    with _interrupted(home), home.editing_secrets() as stored:
+        stored[PREVIOUS_MASTER_KEY] = stored.pop("master_key")
+    with home.editing_secrets() as stored:
+        del stored[PREVIOUS_MASTER_KEY]
+    say("Stored credentials are under a new master key. Earlier backups still hold the old one.")
 
 
 _GIVEN_DATABASE = (

@@ -15,6 +15,8 @@ import platformdirs
 
 from crewline_cli.stack import StackError
 
+PREVIOUS_MASTER_KEY = "previous_master_key"
+
 
 @dataclass(frozen=True)
 class Home:
@@ -72,12 +74,17 @@ class Home:
     def secret(self, name: str) -> str:
         """The secret of this name, generated the first time that it is asked for."""
         if name not in self.read("secrets.json"):
-            self.create()
-            with locked(self.run / "secrets.lock"):
-                self.write(
-                    "secrets.json", {name: secrets.token_hex(32)} | self.read("secrets.json")
-                )
+            with self.editing_secrets() as stored:
+                stored.setdefault(name, secrets.token_hex(32))
         return str(self.read("secrets.json")[name])
+
+    @contextmanager
+    def editing_secrets(self) -> Iterator[dict[str, str]]:
+        self.create()
+        with locked(self.run / "secrets.lock"):
+            stored = self.read("secrets.json")
+            yield stored
+            self.write("secrets.json", stored)
 
 
 @contextmanager

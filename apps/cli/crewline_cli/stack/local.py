@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from crewline_cli.stack import StackError, health
-from crewline_cli.stack.home import Home
+from crewline_cli.stack.home import PREVIOUS_MASTER_KEY, Home
 from crewline_cli.stack.nats import Nats
 from crewline_cli.stack.ports import Ports
 from crewline_cli.stack.postgres import (
@@ -85,6 +85,8 @@ class LocalStack:
             "DATA_DIR": str(data),
             "METRICS_LISTEN": self.ports.address(f"{instance}/metrics"),
         }
+        if "MASTER_KEY" in own:
+            own["PREVIOUS_MASTER_KEY"] = self.home.read("secrets.json").get(PREVIOUS_MASTER_KEY, "")
         if name in SERVICES:
             own["LISTEN"] = self.ports.address(instance)
             own["DATABASE_URL"] = self.database_url(name)
@@ -120,6 +122,11 @@ class LocalStack:
 def prepare(home: Home) -> None:
     """Sets up a given database and fetches missing programs, where the user can see it happen."""
     given = home.root / "uses-given-database"
+    if home.data("postgres").exists() and not home.read("secrets.json"):
+        raise StackError(
+            f"{home.root / 'secrets.json'} is missing, and the data beside it can't be opened "
+            "without it. Put it back, or run `crewline restore`."
+        )
     if os.environ.get("CREWLINE_DATABASE_URL"):
         create_schemas(os.environ["CREWLINE_DATABASE_URL"])
         given.touch()
