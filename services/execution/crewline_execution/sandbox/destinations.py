@@ -42,9 +42,12 @@ def is_private(text: str) -> bool:
 
 
 def mirror_address(mirror: str) -> tuple[str, set[int]]:
-    """A mirror that names no port is at the web's usual ones."""
-    url = urlsplit(mirror.strip() if "//" in mirror else f"//{mirror.strip()}")
-    return url.hostname or "", {url.port} if url.port else {80, 443}
+    """A mirror that names no port is at the web's usual ones. One that is malformed is nowhere."""
+    try:
+        url = urlsplit(mirror.strip() if "//" in mirror else f"//{mirror.strip()}")
+        return url.hostname or "", {url.port} if url.port else {80, 443}
+    except ValueError:
+        return "", set()
 
 
 async def connect(host: str, port: int, mirrors: Sequence[str]) -> Stream:

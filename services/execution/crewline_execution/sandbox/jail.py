@@ -27,6 +27,9 @@ _SYSTEM_SETTINGS = """
     os-release php pki/ca-trust pki/tls/certs protocols services ssl/certs ssl/openssl.cnf
 """.split()  # noqa: SIM905
 
+# Where an installation keeps a registry's address, and often its password.
+_PRIVATE_SETTINGS = ("etc/npmrc", "pip.conf", ".condarc")
+
 _OWN_SETTINGS = {
     "passwd": f"agent:x:1000:1000::{TMP}/home:/bin/bash\n",
     "group": "agent:x:1000:\n",
@@ -57,6 +60,8 @@ class Jail:
         self._bwrap = bwrap and (shutil.which(bwrap) or bwrap)
         self._data_dir = data_dir
         self._settings = _settings(data_dir / "etc")
+        prefixes = (Path("/usr"), Path("/usr/local"), *toolchains.shared)
+        self._private = [prefix / name for prefix in prefixes for name in _PRIVATE_SETTINGS]
         self._system = [
             argument
             for folder in filter(Path.exists, SYSTEM_FOLDERS)
@@ -100,6 +105,8 @@ class Jail:
         for path in self.toolchains.shared:
             _clear_the_way(path, mounts)
             options += "--ro-bind-try", str(path), str(path)
+        for path in (path for path in self._private if path.is_file() and not path.is_symlink()):
+            options += "--ro-bind", str(self._data_dir / "etc/empty"), str(path)
         if any(map(self._data_dir.is_relative_to, (*SYSTEM_FOLDERS, *self.toolchains.shared))):
             options += "--tmpfs", str(self._data_dir), "--remount-ro", str(self._data_dir)
         options += "--remount-ro", "/", "--chdir", mounts[0].inside if mounts else "/"
@@ -115,6 +122,7 @@ class Jail:
 
 def _settings(folder: Path) -> list[str]:
     folder.mkdir(parents=True, exist_ok=True)
+    (folder / "empty").touch()
     options: list[str] = []
     for name, content in _OWN_SETTINGS.items():
         (folder / name).write_text(content)

@@ -11,6 +11,12 @@ MAX_PATTERN_LENGTH = 10_000
 _LINE_CHARACTERS = 300
 _BYTES_READ = 4 * 1024 * 1024
 
+_READINGS = (
+    (["-P"], ""),
+    (["-F"], "[The pattern finds nothing as a regular expression, so it was taken as text.]\n"),
+    (["-P", "-i"], "[Nothing matches exactly. These match if case is ignored.]\n"),
+)
+
 # Exit code 1 is no match, and 141 is `head` having had enough. The limit is on CPU seconds.
 _GREP = f"""
     ulimit -t 30
@@ -20,7 +26,7 @@ _GREP = f"""
 
 
 async def search(checkout: Checkout, pattern: str, place: Place) -> str:
-    """The pattern is a Perl regular expression or, if it isn't valid as one, plain text."""
+    """The pattern is a Perl regular expression. If that finds nothing, it is read more kindly."""
     if not pattern or len(pattern) > MAX_PATTERN_LENGTH or "\0" in pattern:
         raise FileToolError(f"Give a pattern of 1 to {MAX_PATTERN_LENGTH:,} characters.")
     if not place.in_worktree:
@@ -36,14 +42,14 @@ async def search(checkout: Checkout, pattern: str, place: Place) -> str:
         arguments = (*options, *scope, "-e", pattern, "--", place.name)
         return await checkout.script("search", _GREP, *arguments, variables=variables)
 
-    try:
-        found, note = await grep("-P"), ""
-    except SandboxError:
-        found = await grep("-F")
-        note = "[The pattern doesn't work as a regular expression, so it was taken as text.]\n"
-    if not found and not note and (found := await grep("-P", "-i")):
-        note = "[Nothing matches exactly. These match if case is ignored.]\n"
-    return note + (_report(found) or "No matches. Ignored and binary files weren't searched.")
+    for options, note in _READINGS:
+        try:
+            if found := await grep(*options):
+                return note + _report(found)
+        except SandboxError:
+            if "-F" in options:
+                raise
+    return "No matches. Ignored and binary files weren't searched."
 
 
 def _report(found: bytes) -> str:

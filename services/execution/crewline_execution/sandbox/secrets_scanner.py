@@ -65,7 +65,7 @@ def _looks_random(value: str) -> bool:
 
 
 def main() -> None:
-    known = get_mapping_from_secret_type_to_class()
+    known: dict[str, type[BasePlugin]] = get_mapping_from_secret_type_to_class()
     detectors = [kind() for name, kind in known.items() if name not in _NOT_SECRETS]
     detectors.append(ProviderKeys())
     found = {

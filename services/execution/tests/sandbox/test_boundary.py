@@ -58,6 +58,7 @@ async def test_a_toolchain_in_the_home_folder_is_there_and_the_rest_of_it_isnt(
     for path in (".tools/deno/lib/x", ".local/lib/private", ".local/bin/private", ".ssh/private"):
         (home / path).parent.mkdir(parents=True)
         (home / path).write_text("the-key" if "private" in path else "library")
+    (home / ".tools/deno/pip.conf").write_text("the-key")
     (home / ".tools/deno/bin").mkdir()
     for program in (home / ".tools/deno/bin/deno", home / ".local/bin/bun"):
         program.write_text(f"#!/bin/sh\necho {program.name} ran\n")
@@ -71,7 +72,7 @@ async def test_a_toolchain_in_the_home_folder_is_there_and_the_rest_of_it_isnt(
     worktree = await Workshop(data_dir, origin).worktree("T-1", Environment("p"), commit, commit)
 
     outcome = await worktree.run(
-        f"deno; bun; cat {home}/.tools/deno/lib/x; echo; find {home} -name private; "
+        f"deno; bun; cat {home}/.tools/deno/{{lib/x,pip.conf}}; echo; find {home} -name private; "
         f"touch {home}/.tools/deno/lib/x 2>&- || echo read-only"
     )
 
