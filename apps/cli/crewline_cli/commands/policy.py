@@ -120,7 +120,8 @@ def autonomy(
 ) -> None:
     """Say how one agent's actions of one type are decided."""
     stub, project_id = _open(project)
-    setting = pb.Autonomy(agent=agent, action_type=action_type, decision=DECISIONS.get(level))
+    decision = DECISIONS.get(level, pb.DECISION_UNSPECIFIED)
+    setting = pb.Autonomy(agent=agent, action_type=action_type, decision=decision)
     request = pb.SetAutonomyRequest(project_id=project_id, autonomy=setting)
     _show(stub.SetAutonomy(request).policy, as_json)
 

@@ -1,9 +1,11 @@
 """`crewline token`: project tokens for programs, and personal ones for people."""
 
-from datetime import UTC, datetime, timedelta
+import time
+from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from crewline.gates.v1 import tokens_pb2 as pb
 from crewline.gates.v1.tokens_pb2_grpc import TokenServiceStub
@@ -39,7 +41,7 @@ def create(
     """Print a new token, with which a program calls models on the project's budget."""
     install = connect()
     tokens = install.stub(TokenServiceStub)
-    expiry = datetime.now(UTC) + timedelta(days) if days else None
+    expiry = Timestamp(seconds=int(time.time()) + days * 24 * 3600) if days else None
     made: pb.CreateUserTokenResponse | pb.CreateProjectTokenResponse
     if personal or user:
         made = tokens.CreateUserToken(

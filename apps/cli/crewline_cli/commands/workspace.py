@@ -56,9 +56,7 @@ def transfer(user: str, as_json: Json = False) -> None:
     install = connect()
     request = pb.TransferKeyHolderRequest(workspace_id=install.workspace.id, user_name=user)
     workspace = install.stub(WorkspaceServiceStub).TransferKeyHolder(request).workspace
-    say(
-        f"{workspace.name} now spends the keys of {user}, who sets them with `crewline provider set`."
-    )
+    say(f"{workspace.name} now spends the keys that {user} sets with `crewline provider set`.")
     if as_json:
         emit(workspace)
 

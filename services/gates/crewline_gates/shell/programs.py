@@ -159,6 +159,10 @@ def text_arguments(words: Words) -> set[int]:
         }
     if verb not in ("grep", "egrep", "fgrep", "rg", "sed", "awk"):
         return set()
+    if given := re.match(
+        r"(grep|rg)\0(-[cEFHhilnorRvw]+\0)*(-e\0[^\0]*\0)+", "\0".join([*words, ""])
+    ):
+        return set(range(1, given[0].count("\0")))
     # The first operand is the pattern, unless an option gives it or may take a file.
     if any(re.match(r"-[^-]*[ef]|--($|reg|fil|exp|so|\w+-f)", word) for word in words):
         return set()

@@ -19,7 +19,9 @@ MAX_WORK = 500_000
 _WORK_PER_WORD = 100
 
 _FORK_BOMB = ":(){:|:&};:"
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=(.*)", re.DOTALL)
+# Up to the target's first character, where the grammar takes more than bash does.
+_REDIRECT = re.compile(r"[0-9]*[<>]|(?:[0-9]*(?:[<>]+[|&-]?)|&>>?)[ \t]*[^\s-]")
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=(.*)", re.DOTALL | re.ASCII)
 
 # A `cd` may fail or be skipped, so the shell is in one of several folders.
 Folders = frozenset[str]
@@ -78,9 +80,9 @@ class _Reader:
         self._work = 0
 
     def script(self, text: str, here: Folders) -> None:
-        self._spend(len(text) + _WORK_PER_WORD)
         outer, self._script = getattr(self, "_script", None), Script(text)
         try:
+            self._spend(len(text) + _WORK_PER_WORD)
             self._block(self._script.root, here)
         finally:
             self._script = outer or self._script
@@ -146,7 +148,7 @@ class _Reader:
         return self._command(words, here) if words else here
 
     def _compound(self, node: Node, here: Folders) -> Folders:
-        keyword = node.children[0].type if node.children else ""
+        keyword = re.split(r"[ \t\n]", self._script.text(node)[:10])[0]
         match node.type, keyword:
             case "subshell", _:
                 self._block(node, here)
@@ -208,14 +210,7 @@ class _Reader:
     def _variable(self, name: str, here: Folders) -> str:
         if name in self._assigned:
             return self._loop_values.get(name, COMPUTED)
-        known = {
-            "HOME": "~",
-            "OLDPWD": "~",
-            "TMPDIR": paths.TEMPORARY,
-            "?": "0",
-            "$": "1",
-            "!": "1",
-        }
+        known = {"HOME": "~", "OLDPWD": "~", "TMPDIR": paths.TEMPORARY, "?": "0"}
         known["PWD"] = min(here) if len(here) == 1 and " " not in min(here) else COMPUTED
         return known.get(name, UNSET)
 
@@ -240,10 +235,10 @@ class _Reader:
 
     def _redirect(self, node: Node, here: Folders) -> None:
         *_, operator, target = [node, *own_parts(node)]
+        if not _REDIRECT.fullmatch(self._script.between(node.start_byte, target.start_byte + 1)):
+            raise UnreadableError("a redirection doesn't parse")
         if node.type == "heredoc_redirect" or not target.is_named:
             return
-        if self._script.between(operator.end_byte, target.start_byte).strip(" \t"):
-            raise UnreadableError("it doesn't parse")
         for word in self._words(target, here):
             if node.type == "herestring_redirect":
                 self._print(word, here)
@@ -265,6 +260,8 @@ class _Reader:
             if verb == "eval":
                 self.script(" ".join(texts[1:]), here)
             raise UnreadableError(f"it uses `{verb}`")
+        if verb in ("source", ".") and any(w.computed or "/dev/" in w.text for w in words[1:2]):
+            raise UnreadableError("a shell gets its commands only once it runs")
         if start := programs.wrapped_at(texts):
             incidental.append(Part(tuple(texts)))
             return self._wrapped(words[start:], here, sets_variables=verb == "env")

@@ -125,6 +125,8 @@ class Script:
                 pipelines[-1].negated = True
             elif node.type == "comment":
                 self._check_comment(node)
+                if stage.nodes or stage.redirects:
+                    raise UnreadableError("a comment stands inside a command")
             else:
                 (stage.redirects if node.type in REDIRECTS else stage.nodes).append(node)
         return pipelines

@@ -23,8 +23,11 @@ _QUOTE, _UNQUOTE = str.maketrans(_SPECIAL, _STAND_INS), str.maketrans(_STAND_INS
 
 _BARE = re.compile(r"""(?:[^\s\\$`'"()<>|&;]|\\[^\n])*""", re.ASCII)
 _DOUBLE_QUOTED = re.compile(r"""(?:[^\\$`"]|\\.|\$(?![\w({\[@*#?$!\\-]))*""", re.DOTALL)
-_VARIABLE = re.compile(r"\$([A-Za-z_]\w*|[\d?$!#@*])|\$\{(\w+)(?::?-[\w.]*|[%#]{1,2}[\w.*/]*)?\}")
-_ARITHMETIC = re.compile(r"\$\(\([\w\s+*/%<>-]*\)\)")
+_VARIABLE = re.compile(
+    r"\$([A-Za-z_]\w*|[\d?$!#@*])|\$\{(\w+)(?::?-[\w.]*|[%#]{1,2}[\w.*/]*)?\}", re.ASCII
+)
+# Numbers alone: bash evaluates the value of a variable here, substitutions included.
+_ARITHMETIC = re.compile(r"\$\(\([0-9 +*/%-]*\)\)")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
 
@@ -52,8 +55,8 @@ class Expander:
             for text in _expand_braces(self._spell(node))
         ]
 
-    def _spell(self, node: Node) -> str:
-        text = self.script.text(node)
+    def _spell(self, node: Node, blanks: int = 0) -> str:
+        text = self.script.text(node)[blanks:]
         match node.type:
             case "word" | "number" | "==" | "=~" if _BARE.fullmatch(text):
                 return re.sub(r"\\(.)", lambda escape: escape[1].translate(_QUOTE), text)
@@ -70,7 +73,7 @@ class Expander:
             case "brace_expression":
                 return "0"
             case "arithmetic_expansion" if _ARITHMETIC.fullmatch(text):
-                return COMPUTED if re.search(r"[A-Za-z_]", text) else "0"
+                return COMPUTED
             case "command_substitution" if text in ("$(pwd)", "`pwd`"):
                 return self.variable("PWD")
             case "command_substitution" if re.fullmatch(r"\$\([^(].*|`[^`\\#]*`", text, re.DOTALL):
@@ -86,9 +89,10 @@ class Expander:
         for child in node.named_children:
             if child.type != "string_content":
                 # The grammar counts the blanks before an expansion as part of it.
-                if self.script.text(child)[0].isspace():
-                    raise UnreadableError("it doesn't parse")
-                pieces += [self._quoted_text(start, child.start_byte), self._spell(child)]
+                text = self.script.text(child)
+                blanks = len(text) - len(text.lstrip(" \t\n"))
+                pieces.append(self._quoted_text(start, child.start_byte + blanks))
+                pieces.append(self._spell(child, blanks))
                 start = child.end_byte
         return "".join([*pieces, self._quoted_text(start, node.end_byte - 1)])
 

@@ -134,6 +134,7 @@ async def _pipeline(tx: Transaction, submission: Row) -> pb.Pipeline:
     of_attempt = sa.select(verdicts.c.verdict).filter_by(**_attempt_of(submission))
     history: list[pb.Verdict] = list(await tx.scalars(of_attempt.order_by(verdicts.c.position)))
     own = [verdict for verdict in history if verdict.commit == submission.commit]
+    has_passed = own and own[-1].ruling == pb.RULING_APPROVED
     return pb.Pipeline(
         pull_request_id=submission.pull_request_id,
         commit=submission.commit,
@@ -141,7 +142,7 @@ async def _pipeline(tx: Transaction, submission: Row) -> pb.Pipeline:
         verdicts=own,
         task_key=submission.task_key,
         infra=submission.infra,
-        passed=own[-1].gate if own and own[-1].ruling == pb.RULING_APPROVED else None,
+        passed=own[-1].gate if has_passed else pb.GATE_UNSPECIFIED,
     )
 
 
