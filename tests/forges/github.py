@@ -83,7 +83,9 @@ class GitHub(StandIn):
     @route("GET", REPO + "/pulls")
     def list_pulls(self, request, path):
         repo, source = self.repo(path), request.query.get("head", "").partition(":")[2]
-        return self.page(request, [self._shown(repo, each) for each in repo.open_pulls(source or None)])
+        return self.page(
+            request, [self._shown(repo, each) for each in repo.open_pulls(source or None)]
+        )
 
     @route("GET", REPO + r"/pulls/(\d+)")
     def get_pull(self, request, path, number):

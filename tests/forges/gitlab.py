@@ -73,7 +73,9 @@ class GitLab(StandIn):
     @route("GET", PROJECT + "/merge_requests")
     def list_requests(self, request, path):
         pulls = (repo := self.repo(path)).open_pulls(request.query.get("source_branch"))
-        wanted = [each for each in pulls if request.query.get("target_branch") in (None, each.target)]
+        wanted = [
+            each for each in pulls if request.query.get("target_branch") in (None, each.target)
+        ]
         return self.page(request, [self._shown(repo, each) for each in wanted])
 
     @route("GET", REQUEST)

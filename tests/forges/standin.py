@@ -147,7 +147,7 @@ class StandIn:
 
     def page(self, request, items):
         number = int(request.query.get("page", 1))
-        link = f'<{self.url}{request.path}?{urlencode(request.query | {"page": number + 1})}>'
+        link = f"<{self.url}{request.path}?{urlencode(request.query | {'page': number + 1})}>"
         headers = {"Link": f'{link}; rel="next"'} if len(items) > number * PAGE else {}
         return 200, items[(number - 1) * PAGE : number * PAGE], headers
 
@@ -205,7 +205,11 @@ class StandIn:
             return 400, {"error": "invalid_grant"}, {}
         self.tokens = {self.token, token := f"secret-{secrets.token_hex(16)}"}
         self.grants[once] = "refresh"
-        return 200, {"access_token": token, "refresh_token": once, "expires_in": self.token_seconds}, {}
+        return (
+            200,
+            {"access_token": token, "refresh_token": once, "expires_in": self.token_seconds},
+            {},
+        )
 
     def _handler(self):
         forge = self

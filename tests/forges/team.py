@@ -36,10 +36,14 @@ class Team:
 
     @property
     def repository(self):
-        return self.repositories.GetRepository(repositories.GetRepositoryRequest(**self.id)).repository
+        return self.repositories.GetRepository(
+            repositories.GetRepositoryRequest(**self.id)
+        ).repository
 
     def branch(self, name=""):
-        return self.repositories.GetBranch(repositories.GetBranchRequest(branch=name, **self.id)).branch
+        return self.repositories.GetBranch(
+            repositories.GetBranchRequest(branch=name, **self.id)
+        ).branch
 
     def events(self, prefix=""):
         query = "SELECT event FROM events WHERE project_id = %s AND type LIKE %s ORDER BY position"
@@ -100,7 +104,9 @@ class Team:
         return {"pull_request_id": pull.id, **self.id}
 
     def get(self, pull):
-        return self.pulls.GetPullRequest(pulls.GetPullRequestRequest(**self.about(pull))).pull_request
+        return self.pulls.GetPullRequest(
+            pulls.GetPullRequestRequest(**self.about(pull))
+        ).pull_request
 
     def preview(self, pull):
         return self.pulls.PreviewMerge(pulls.PreviewMergeRequest(**self.about(pull)))

@@ -1,5 +1,6 @@
 """`crewline repo`: a project's repository, its bootstrap, its branches and pull requests."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -15,7 +16,7 @@ from crewline.git.v1.repositories_pb2_grpc import RepositoryServiceStub
 from crewline_cli import checkout
 from crewline_cli.checkout import PATIENCE_SECONDS
 from crewline_cli.documents import enum_word, plain
-from crewline_cli.errors import ExitCode
+from crewline_cli.errors import CommandError, ExitCode
 from crewline_cli.install import Install, connect
 from crewline_cli.output import Json, emit, note, say, table
 from crewline_cli.projects import ProjectOption, choose_project
@@ -67,6 +68,20 @@ def adopt_command(
     _show(install, project_id, as_json, bootstrap_too=not with_plan)
     if not repository.ready:
         raise typer.Exit(ExitCode.WAITING)
+
+
+@app.command("import")
+def import_command(project: ProjectOption = None, as_json: Json = False) -> None:
+    """Copy in your checkout's HEAD now, as every delivery does when it starts."""
+    start = checkout.copy_in(*_open(project))
+    if not start.branch:
+        raise CommandError("The project has no repository. `crewline repo adopt .` gives it this.")
+    if as_json:
+        emit(asdict(start))
+        return
+    say(f"Work starts from {start.branch} at {start.commit[:7]}.")
+    for warning in start.warnings:
+        note(warning)
 
 
 @app.command()

@@ -189,7 +189,8 @@ class Git:
 async def _feed(stdin: asyncio.StreamWriter, data: bytes | AsyncIterable[bytes]) -> None:
     try:
         if isinstance(data, bytes):
-            stdin.write(data)
+            if not stdin.is_closing():
+                stdin.write(data)
             return
         async for chunk in data:
             if stdin.is_closing():
