@@ -41,11 +41,16 @@ class Kind:
 def _check_rule(rule: Payload) -> None:
     rule["title"] = checked_title(rule["title"])
     origin = rule["origin"]
-    if not FILLED.fits(origin) or not all(type(n) is int and 0 < n < 2**53 for n in origin):
+    if not FILLED.fits(origin) or not all(map(_is_ordinal, origin)):
         raise CrewlineError(
             Reason.REASON_ARTIFACT_INVALID_ORIGIN,
             "`origin` must list the numbers of the messages that stated the rule, such as [2, 5].",
         )
+
+
+def _is_ordinal(number: Any) -> bool:
+    """Protobuf's JSON has doubles alone."""
+    return isinstance(number, float) and number.is_integer() and 0 < number < 2**53
 
 
 def _check_question(question: Payload) -> None:
