@@ -18,8 +18,18 @@ TMP = "/tmp"
 # With `--as-pid-1`, every process of a command has ended by the time that bubblewrap does.
 _ISOLATION = """
     --unshare-all --unshare-user --uid 1000 --gid 1000 --hostname sandbox --cap-drop ALL
-    --die-with-parent --new-session --as-pid-1 --clearenv --dev /dev --proc /proc
+    --die-with-parent --new-session --as-pid-1 --clearenv
 """.split()  # noqa: SIM905
+
+_DEVICES = ("--dev", "/dev", "--proc", "/proc")
+_BARE_DEVICES = (
+    "--dev-bind",
+    "/dev/null",
+    "/dev/null",
+    "--dev-bind",
+    "/dev/urandom",
+    "/dev/urandom",
+)
 
 # What toolchains read in /etc. The rest of it, which may hold secrets, isn't there.
 _SYSTEM_SETTINGS = """
@@ -59,9 +69,12 @@ class Jail:
         self.bash = toolchains.find("bash") or "/bin/bash"
         self._bwrap = bwrap and (shutil.which(bwrap) or bwrap)
         self._data_dir = data_dir
-        self._settings = _settings(data_dir / "etc")
-        prefixes = (Path("/usr"), Path("/usr/local"), *toolchains.shared)
-        self._private = [prefix / name for prefix in prefixes for name in _PRIVATE_SETTINGS]
+        self._furnishings = [*_DEVICES, *_settings(data_dir / "etc")]
+        programs = [Path(toolchains.find("git") or "git"), Path(self.bash)]
+        programs += [program.resolve() for program in programs]
+        self._for_git = [
+            path for path in toolchains.shared if any(p.is_relative_to(path) for p in programs)
+        ]
         self._system = [
             argument
             for folder in filter(Path.exists, SYSTEM_FOLDERS)
@@ -94,20 +107,21 @@ class Jail:
         pass_fds: Sequence[int] = (),
         bare: bool = False,
     ) -> Iterator[Launch]:
-        """Starts in the first mount. `bare` leaves out /etc, which git doesn't need, for speed."""
+        """Starts in the first mount. `bare` has only what git needs, as mounts take time."""
         variables = {"PATH": self.toolchains.path, "LANG": "C.UTF-8", **variables}
         if not self._bwrap:
             yield Launch(argv, variables, mounts[0].outside if mounts else Path("/"), pass_fds)
             return
-        options = [*_ISOLATION, *self._system, *([] if bare else self._settings)]
+        options = [*_ISOLATION, *self._system, *(_BARE_DEVICES if bare else self._furnishings)]
+        shared = self._for_git if bare else self.toolchains.shared
         for mount in mounts:
             options += "--bind" if mount.writable else "--ro-bind", str(mount.outside), mount.inside
-        for path in self.toolchains.shared:
+        for path in shared:
             _clear_the_way(path, mounts)
             options += "--ro-bind-try", str(path), str(path)
-        for path in (path for path in self._private if path.is_file() and not path.is_symlink()):
+        for path in [] if bare else _private_settings(shared):
             options += "--ro-bind", str(self._data_dir / "etc/empty"), str(path)
-        if any(map(self._data_dir.is_relative_to, (*SYSTEM_FOLDERS, *self.toolchains.shared))):
+        if any(map(self._data_dir.is_relative_to, (*SYSTEM_FOLDERS, *shared))):
             options += "--tmpfs", str(self._data_dir), "--remount-ro", str(self._data_dir)
         options += "--remount-ro", "/", "--chdir", mounts[0].inside if mounts else "/"
         for name, value in variables.items():
@@ -131,6 +145,12 @@ def _settings(folder: Path) -> list[str]:
         for path in Path("/etc").glob(pattern):
             options += "--ro-bind-try", str(path), str(path)
     return options
+
+
+def _private_settings(toolchains: Sequence[Path]) -> list[Path]:
+    prefixes = (Path("/usr"), Path("/usr/local"), *toolchains)
+    paths = (prefix / name for prefix in prefixes for name in _PRIVATE_SETTINGS)
+    return [path for path in paths if path.is_file() and not path.is_symlink()]
 
 
 def _clear_the_way(toolchain: Path, mounts: Sequence[Mount]) -> None:

@@ -3,7 +3,9 @@
 import asyncio
 import os
 import signal
+import subprocess
 import tempfile
+import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -27,6 +29,53 @@ class Launch:
     pass_fds: Sequence[int] = ()
 
 
+class Process:
+    """Not the event loop's own: uvloop forks, which takes a large service 20 ms every time."""
+
+    def __init__(
+        self, launch: Launch, stdin: IO[bytes], stdout: int, stderr: IO[bytes] | int
+    ) -> None:
+        try:
+            self._child = subprocess.Popen(
+                launch.argv,
+                env=launch.variables,
+                cwd=launch.folder,
+                pass_fds=launch.pass_fds,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise SandboxError(f"Couldn't start {launch.argv[0]}: {error.strerror}.") from error
+        self.pid = self._child.pid
+        self._ended = asyncio.Event()
+        threading.Thread(target=self._reap, args=[asyncio.get_running_loop()], daemon=True).start()
+
+    async def wait(self) -> int:
+        await self._ended.wait()
+        return self._child.returncode
+
+    async def end(self) -> None:
+        try:
+            # In a sandbox the child is process 1. The kernel ends all the others before it
+            # reports that child's death, so the parent is left to wait for it.
+            if not self._ended.is_set():
+                with suppress(psutil.Error, TimeoutError):
+                    for child in psutil.Process(self.pid).children():
+                        child.kill()
+                    await asyncio.wait_for(self.wait(), 2)
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
+        await self.wait()
+
+    def _reap(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._child.wait()
+        with suppress(RuntimeError):
+            loop.call_soon_threadsafe(self._ended.set)
+
+
 @contextmanager
 def readable(data: bytes) -> Iterator[IO[bytes]]:
     """A nameless file for a child to read, which unlike a pipe needs no one to feed it."""
@@ -42,26 +91,14 @@ async def running(
     stdin: IO[bytes],
     on_output: Callable[[bytes], object],
     stderr: IO[bytes] | None = None,
-) -> AsyncIterator[asyncio.subprocess.Process]:
+) -> AsyncIterator[Process]:
     """On leaving, the process and all that it started have ended, and the output is all read."""
     with _pipe_to(on_output) as pipe:
-        try:
-            process = await asyncio.create_subprocess_exec(
-                *launch.argv,
-                env=launch.variables,
-                cwd=launch.folder,
-                pass_fds=launch.pass_fds,
-                stdin=stdin,
-                stdout=pipe,
-                stderr=stderr or pipe,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise SandboxError(f"Couldn't start {launch.argv[0]}: {error.strerror}.") from error
+        process = Process(launch, stdin, pipe, stderr or pipe)
         try:
             yield process
         finally:
-            await _end(process)
+            await process.end()
 
 
 async def output_of(launch: Launch, doing: str, stdin: bytes = b"") -> bytes:
@@ -73,7 +110,8 @@ async def output_of(launch: Launch, doing: str, stdin: bytes = b"") -> bytes:
     ):
         async with running(launch, source, output.extend, errors) as process:
             try:
-                code = await asyncio.wait_for(process.wait(), PLATFORM_TIMEOUT_SECONDS)
+                async with asyncio.timeout(PLATFORM_TIMEOUT_SECONDS):
+                    code = await process.wait()
             except TimeoutError:
                 raise SandboxError(f"Couldn't {doing} in {PLATFORM_TIMEOUT_SECONDS} s.") from None
         if code:
@@ -109,16 +147,3 @@ def _pipe_to(on_output: Callable[[bytes], object]) -> Iterator[int]:
         read()
         os.close(source)
         os.close(sink)
-
-
-async def _end(process: asyncio.subprocess.Process) -> None:
-    # In a sandbox the child is process 1. The kernel ends all the others before it reports that
-    # child's death, so the parent is left to wait for it.
-    if process.returncode is None:
-        with suppress(psutil.Error, TimeoutError):
-            for child in psutil.Process(process.pid).children():
-                child.kill()
-            await asyncio.wait_for(process.wait(), 1)
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-    await process.wait()

@@ -18,7 +18,7 @@ from .environment import Environment
 from .errors import SandboxError
 from .jail import Mount
 from .output import Capture
-from .processes import readable, running
+from .processes import Process, readable, running
 from .proxy import LISTEN_INSIDE, PORT, Proxy
 from .results import Outcome
 
@@ -102,7 +102,7 @@ async def run(
 
 
 async def _watch(
-    process: asyncio.subprocess.Process, env: Environment, capture: Capture, timeout: float
+    process: Process, env: Environment, capture: Capture, timeout: float
 ) -> tuple[int, str]:
     """The exit code, and the reason if the command has to be stopped."""
     ending = asyncio.create_task(process.wait())
