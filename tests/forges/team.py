@@ -76,6 +76,8 @@ class Team:
         bundle = folder.path.with_suffix(".bundle")
         bundle.write_bytes(b"".join(part.data for part in parts))
         folder.git("bundle", "unbundle", bundle)
+        if parts[0].shallow:
+            folder.write({".git/shallow": "".join(f"{each}\n" for each in parts[0].shallow)})
         folder.git("checkout", "--quiet", "--detach", parts[0].commit)
         return parts[0].commit
 
