@@ -57,6 +57,15 @@ def run_process(*arguments, input="", env=None, cwd=None, code=0):
     return Ran(done.returncode, done.stdout, done.stderr).expecting(code)
 
 
+def cluster_environment(cluster, token):
+    return {
+        "CREWLINE_TOKEN": token,
+        "CREWLINE_OPENAI_URL": f"{cluster.http_url('llm-gateway')}/v1",
+        "CREWLINE_CONSOLE_URL": cluster.http_url("console"),
+        **{address_variable(name): cluster.address(name) for name in SERVICES},
+    }
+
+
 class Crewline:
     """Runs commands against a cluster. `code` is the exit code to insist on, or None for any."""
 
@@ -67,13 +76,7 @@ class Crewline:
         self._spawned = []
 
     def environment(self, user=None, env=None):
-        return {
-            "CREWLINE_TOKEN": (user or self._user).token,
-            "CREWLINE_OPENAI_URL": f"{self._cluster.http_url('llm-gateway')}/v1",
-            "CREWLINE_CONSOLE_URL": self._cluster.http_url("console"),
-            **{address_variable(name): self._cluster.address(name) for name in SERVICES},
-            **(env or {}),
-        }
+        return cluster_environment(self._cluster, (user or self._user).token) | (env or {})
 
     def __call__(self, *arguments, input=None, env=None, cwd=None, user=None, code=0):
         """In this process. A service starts when a command first calls it."""

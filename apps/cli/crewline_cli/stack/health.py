@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 
-def serving(address: str) -> bool:
+def serving(address: str, service: str = "") -> bool:
     """Whether the gRPC server at `address` reports itself healthy."""
     import grpc
     from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -18,15 +18,15 @@ def serving(address: str) -> bool:
     with grpc.insecure_channel(address, options) as channel:
         try:
             stub: Any = health_pb2_grpc.HealthStub(channel)
-            reply = stub.Check(health_pb2.HealthCheckRequest(), timeout=5)
+            reply = stub.Check(health_pb2.HealthCheckRequest(service=service), timeout=5)
         except grpc.RpcError:
             return False
     return bool(reply.status == health_pb2.HealthCheckResponse.SERVING)
 
 
-def answers_http(address: str) -> bool:
+def answers_http(address: str, path: str = "/healthz") -> bool:
     try:
-        fetch(address, "/healthz")
+        fetch(address, path)
     except (OSError, http.client.HTTPException):
         return False
     return True
