@@ -50,7 +50,7 @@ class Gateway:
                 fields["project_id"] = self.project.id
             elif "workspace_id" in kind.DESCRIPTOR.fields_by_name:
                 fields["workspace_id"] = self.workspace.id
-        return getattr((by or self.owner).client(STUBS[module], at), name)(kind(**fields))
+        return getattr((by or self.owner).client(STUBS[module], at=at), name)(kind(**fields))
 
     def bind(self, provider="openai-compatible", **options):
         return bind(self.model, self.owner, self.workspace, provider, **options)
