@@ -42,8 +42,8 @@ SECTIONS = {
         "pull": ("work", "Bring merged work into your checkout."),
         "log": ("work", "Show the project's timeline."),
         "backlog": ("backlog", "Show the epics, stories and tasks."),
-        "trace": ("backlog", "Follow a task or rule to where it came from."),
-        "export": ("backlog", "Write the backlog to a file."),
+        "trace": ("trace", "Follow a rule to its stories, commits, tests and cost."),
+        "export": ("trace", "Print the brief, backlog and decisions as Markdown."),
         "code": ("code", "Read and search the project's code."),
     },
     "Models and money": {

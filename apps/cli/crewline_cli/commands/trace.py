@@ -1,0 +1,58 @@
+"""`crewline trace` and `crewline export`: why the code is as it is."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from crewline_cli.output import Json, emit, note, safe, say
+from crewline_cli.planning import markdown
+from crewline_cli.planning.snapshot import Snapshot, parse_key
+from crewline_cli.planning.trace import Trace, document, lines
+from crewline_cli.projects import ProjectOption
+
+app = typer.Typer()
+
+
+class Part(StrEnum):
+    BRIEF = "brief"
+    BACKLOG = "backlog"
+    DECISIONS = "decisions"
+
+
+@app.command()
+def trace(
+    key: Annotated[str, typer.Argument(metavar="KEY", help="Such as R-3, S-3 or T-3.")],
+    project: ProjectOption = None,
+    as_json: Json = False,
+) -> None:
+    """Follow a rule from the message that stated it to its commits, tests and cost."""
+    key = parse_key(key, "RST")
+    found = Trace.of(Snapshot(project), key)
+    if as_json:
+        emit(document(found))
+    else:
+        say("\n".join(lines(found)).rstrip())
+
+
+@app.command()
+def export(
+    parts: Annotated[
+        list[Part] | None, typer.Argument(metavar="[brief|backlog|decisions]...")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write this file, replacing it.")
+    ] = None,
+    project: ProjectOption = None,
+    as_json: Json = False,
+) -> None:
+    """Print the brief, the backlog and the decisions as Markdown."""
+    text = safe(markdown.document(Snapshot(project), parts or Part))
+    if output:
+        output.write_text(f"{text}\n", encoding="utf-8")
+        note(f"Wrote {output}.")
+    if as_json:
+        emit({"markdown": text})
+    elif not output:
+        say(text)

@@ -1,0 +1,126 @@
+"""The brief, the backlog and the decisions as Markdown. What anyone wrote in them stays text."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from crewline.backlog.v1.stories_pb2 import Story
+from crewline.backlog.v1.tasks_pb2 import TASK_STATUS_DONE, Task
+from crewline_cli.documents import plain
+from crewline_cli.output import one_line
+from crewline_cli.planning.snapshot import Snapshot, status_of
+from crewline_cli.planning.tree import STORY_LISTS
+
+Blocks = Iterator[str]
+
+# Marks that act anywhere, and those that act at a line's start or end. `snake_case` is no emphasis.
+_MARKS = re.compile(
+    r"[\\`*\[<|~]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^[-+>=#]|#$|(?<=\d)[.)](?= |$)"
+)
+
+
+def inline(text: object) -> str:
+    return _MARKS.sub(_escaped, one_line(text))
+
+
+def _escaped(mark: re.Match[str]) -> str:
+    ends_a_sentence = mark[0] in ".)" and not mark.string[: mark.start()].isdigit()
+    return mark[0] if ends_a_sentence else f"\\{mark[0]}"
+
+
+def prose(text: object) -> str:
+    return "\n".join(map(inline, str(text).strip().splitlines()))
+
+
+def bullets(items: Iterable[str]) -> str:
+    return "\n".join(f"- {item}" for item in items)
+
+
+def _labelled(label: str, value: Any) -> Blocks:
+    if value and isinstance(value, str):
+        yield f"**{label}.** {prose(value)}"
+    elif value:
+        yield f"**{label}**"
+        yield bullets(map(inline, value if isinstance(value, list) else [value]))
+
+
+def brief(backlog: Snapshot) -> Blocks:
+    for artifact in backlog.artifacts("product_brief"):
+        written = plain(artifact.payload)
+        yield from (f"## Brief: {inline(written['title'])}", prose(written["summary"]))
+    if backlog.coverage.rules:
+        yield "## Rules"
+    for rule in backlog.coverage.rules:
+        yield from (f"### {rule.key} {inline(rule.title)}", prose(rule.description))
+        yield f"Covered by {', '.join(rule.story_keys)}." if rule.story_keys else "Not covered."
+
+
+def stories_and_tasks(backlog: Snapshot) -> Blocks:
+    for epic, stories in backlog.by_epic():
+        yield f"## {epic.key} {inline(epic.title)}" if epic.key else "## Stories"
+        yield prose(epic.description)
+        for story in stories:
+            yield from _story(story)
+            yield from _tasks("**Tasks**", backlog.tasks_by_story[story.key])
+    yield from _tasks("## Tasks with no story", backlog.tasks_by_story[""])
+
+
+def _story(story: Story) -> Blocks:
+    yield from (f"### {story.key} {inline(story.title)}", prose(story.description))
+    facts = {
+        "Status": [status_of(story)],
+        "Rules": story.rule_keys,
+        "Modules": story.modules,
+    }
+    yield " ".join(f"{name}: {inline(', '.join(each))}." for name, each in facts.items() if each)
+    for field, title in STORY_LISTS.items():
+        yield from _labelled(title, list(getattr(story, field)))
+
+
+def _tasks(heading: str, tasks: list[Task]) -> Blocks:
+    def item(task: Task) -> str:
+        box = "[x]" if task.status == TASK_STATUS_DONE else "[ ]"
+        return f"{box} {task.key} {inline(task.title)} ({status_of(task)})"
+
+    if tasks:
+        yield from (heading, bullets(map(item, tasks)))
+
+
+def decisions(backlog: Snapshot) -> Blocks:
+    if records := backlog.artifacts("decision_record"):
+        yield "## Decisions"
+    for artifact in records:
+        record = plain(artifact.payload)
+        yield f"### {inline(record['choice'])}"
+        yield f"By {inline(artifact.author.name or artifact.author.id)}."
+        for field in ("context", "options", "consequences"):
+            yield from _labelled(field.capitalize(), record[field])
+    if backlog.questions:
+        yield "## Questions"
+    for question in backlog.questions:
+        yield from (
+            f"### {question.key} {inline(question.question)}",
+            prose(question.answer or "Open."),
+        )
+    if backlog.architecture.modules:
+        yield "## Modules"
+    for module in backlog.architecture.modules:
+        yield from (f"### {inline(module.name)}", prose(module.responsibility))
+        yield from _labelled("Stack", module.stack)
+        yield from _labelled("Depends on", ", ".join(module.depends_on))
+        yield from _labelled("Exposes", module.contract)
+    if diagram := backlog.architecture.diagram.strip():
+        fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", diagram)))
+        yield f"{fence}mermaid\n{diagram}\n{fence}"
+
+
+PARTS: dict[str, Callable[[Snapshot], Blocks]] = {
+    "brief": brief,
+    "backlog": stories_and_tasks,
+    "decisions": decisions,
+}
+
+
+def document(backlog: Snapshot, parts: Iterable[str]) -> str:
+    blocks = [block for part in parts for block in PARTS[part](backlog) if block]
+    return "\n\n".join([f"# {inline(backlog.project.name)}", *blocks])
