@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import SecretStr, model_validator
+from pydantic import Json, SecretStr, model_validator
 
 from crewline.gates.v1 import (
     actions_pb2,
@@ -36,7 +36,7 @@ from crewline_gates.workspaces.rpcs import Workspaces
 
 class Settings(ServiceSettings):
     signing_secret: SecretStr
-    service_tokens: dict[str, SecretStr]
+    service_tokens: Json[dict[str, SecretStr]]
     owner_token: SecretStr | None = None
 
     @model_validator(mode="after")

@@ -21,7 +21,10 @@ PIECES = [
 
 # Bash calls the handler for each command, since PATH finds none.
 RUNNER = r"""
-command_not_found_handle() { printf -v line '%s\1' "$number" "$@"; printf '%s\0' "$line" >> "$log"; }
+command_not_found_handle() {
+    printf -v line '%s\1' "$number" "$@"
+    printf '%s\0' "$line" >> "$log"
+}
 log=$1 scripts=$2 number=0
 set --
 while IFS= read -r -d '' -u 9 script; do
