@@ -14,6 +14,11 @@ from crewline_cli.local_git import Git
 
 CHUNK_BYTES = 512 * 1024
 
+_FLAT_MEMORY = (
+    *("-c", "core.bigFileThreshold=8m", "-c", "pack.windowMemory=32m"),
+    *("-c", "core.packedGitLimit=64m", "-c", "core.packedGitWindowSize=16m"),
+)
+
 
 def upload(install: Install, git: Git, first: UploadRequest, haves: Sequence[str]) -> None:
     """Sends `first.commit`, without what `haves` reach and with no history past `first.shallow`."""
@@ -21,7 +26,7 @@ def upload(install: Install, git: Git, first: UploadRequest, haves: Sequence[str
     with tempfile.TemporaryFile("w+") as wanted, tempfile.TemporaryFile("w+") as complaint:
         print(*revisions, sep="\n", file=wanted)
         wanted.seek(0)
-        command = git.command("pack-objects", "--stdout", "--revs", "--thin", "--quiet")
+        command = git.command(*_FLAT_MEMORY, "pack-objects", "--stdout", "--revs", "--thin", "-q")
         with subprocess.Popen(
             command, env=git.environment(), stdin=wanted, stdout=subprocess.PIPE, stderr=complaint
         ) as packing:
@@ -51,5 +56,5 @@ def download(install: Install, git: Git, request: DownloadRequest) -> tuple[str,
         with tempfile.NamedTemporaryFile(dir=Path(git("rev-parse", "--absolute-git-dir"))) as file:
             file.writelines(response.data for response in chain([first], responses))
             file.flush()
-            git("bundle", "unbundle", file.name)
+            git(*_FLAT_MEMORY, "bundle", "unbundle", file.name)
     return first.commit, list(first.shallow)

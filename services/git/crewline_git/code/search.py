@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 from crewline.git.v1.code_pb2 import Match, SearchRequest, SearchResponse
 from crewline_common.errors import invalid
-from crewline_git.store.runner import CHUNK_BYTES, Git, GitError
+from crewline_git.store.child import CHUNK_BYTES
+from crewline_git.store.runner import Git, GitError
 
 MAX_QUERY_CHARS = 1000
 MAX_MATCHES = 500

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
+import structlog
 from sqlalchemy.dialects.postgresql import insert
 
 from crewline.common.v1.errors_pb2 import Reason
@@ -19,6 +20,8 @@ from crewline_git.providers.addresses import Address, on_forge, origin
 
 if TYPE_CHECKING:
     from crewline.gates.v1.workspaces_pb2_grpc import WorkspaceServiceAsyncStub
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,10 @@ class Keyring:
     async def rewrap(self) -> None:
         """Moves every credential to the current master key."""
         for row in await self.db.run(connections.select()):
-            await self._reseal(row, self.vault.rewrap(row.sealed))
+            try:
+                await self._reseal(row, self.vault.rewrap(row.sealed))
+            except CrewlineError:
+                log.warning("neither master key opens a credential", user=row.user_id)
 
     async def _renew(self, user_id: str, forge_url: str) -> Credential:
         async with self._renewing:

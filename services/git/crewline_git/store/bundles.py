@@ -11,7 +11,8 @@ from pathlib import Path
 from crewline.common.v1.errors_pb2 import Reason
 from crewline_common.errors import CrewlineError, invalid
 from crewline_git.store.bare import Bare, sync
-from crewline_git.store.runner import CHUNK_BYTES, HARMLESS_FLAWS, GitError
+from crewline_git.store.child import CHUNK_BYTES
+from crewline_git.store.runner import HARMLESS_FLAWS, GitError
 
 MAX_HEADER_BYTES = 1024 * 1024
 

@@ -3,14 +3,13 @@
 import asyncio
 import base64
 import os
-import signal
-from collections.abc import AsyncIterable, AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-CHUNK_BYTES = 256 * 1024
-MAX_COMPLAINT_BYTES = 4000
+from crewline_git.store.child import Child, Input, started
+
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 # Mistakes that old versions of git left in real histories, and that harm no checkout.
@@ -103,7 +102,7 @@ class Git:
     login: Login | None = None
     variables: Mapping[str, str] = field(default_factory=dict)
 
-    async def text(self, *args: str, stdin: bytes | AsyncIterable[bytes] = b"") -> str:
+    async def text(self, *args: str, stdin: Input = b"") -> str:
         _, output = await self.run(*args, stdin=stdin)
         return output.decode(errors="replace").rstrip("\n")
 
@@ -116,12 +115,12 @@ class Git:
         return status == 0
 
     async def run(
-        self, *args: str, stdin: bytes | AsyncIterable[bytes] = b"", expect: tuple[int, ...] = (0,)
+        self, *args: str, stdin: Input = b"", expect: tuple[int, ...] = (0,)
     ) -> tuple[int, bytes]:
-        async with self._start(args, stdin, expect) as (process, stdout):
-            output = await stdout.read()
-        assert process.returncode is not None
-        return process.returncode, output
+        async with self._start(args, stdin, expect) as child:
+            output = await child.stdout.read()
+        assert child.status is not None
+        return child.status, output
 
     async def head(self, limit: int, *args: str) -> tuple[bytes, bool]:
         """The first `limit` bytes of the output, and whether there were more."""
@@ -136,40 +135,18 @@ class Git:
         self, *args: str, stdin: bytes = b"", expect: tuple[int, ...] = (0,)
     ) -> AsyncIterator[asyncio.StreamReader]:
         """The output as it comes. Leaving before its end stops git."""
-        async with self._start(args, stdin, expect) as (_, stdout):
-            yield stdout
+        async with self._start(args, stdin, expect) as child:
+            yield child.stdout
 
     @asynccontextmanager
     async def _start(
-        self, args: tuple[str, ...], stdin: bytes | AsyncIterable[bytes], expect: tuple[int, ...]
-    ) -> AsyncIterator[tuple[asyncio.subprocess.Process, asyncio.StreamReader]]:
-        pipe = asyncio.subprocess.PIPE
-        process = await asyncio.create_subprocess_exec(
-            *("git", *args),
-            env=self._environment(),
-            # Elsewhere git might take the files around it for the repository's own.
-            cwd="/",
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            limit=CHUNK_BYTES,
-            start_new_session=True,
-        )
-        assert process.stdin and process.stdout and process.stderr
-        feeding = asyncio.create_task(_feed(process.stdin, stdin))
-        complaint = asyncio.create_task(_last_words(process.stderr))
-        try:
-            yield process, process.stdout
-            if process.stdout.at_eof():
-                status = await process.wait()
-                if feeding.done():
-                    feeding.result()
-                if status not in expect:
-                    said = await complaint or f"git {args[0]} exited with status {status}"
-                    raise GitError(self.login.hidden_in(said) if self.login else said)
-        finally:
-            feeding.cancel()
-            await _stop(process, process.stdout)
+        self, args: tuple[str, ...], stdin: Input, expect: tuple[int, ...]
+    ) -> AsyncIterator[Child]:
+        async with started(("git", *args), self._environment(), stdin) as child:
+            yield child
+        if child.status is not None and child.status not in expect:
+            said = child.complaint or f"git {args[0]} exited with status {child.status}"
+            raise GitError(self.login.hidden_in(said) if self.login else said)
 
     def _environment(self) -> dict[str, str]:
         config = dict(_CONFIG)
@@ -184,36 +161,3 @@ class Git:
             **{f"GIT_CONFIG_KEY_{i}": key for i, key in enumerate(config)},
             **{f"GIT_CONFIG_VALUE_{i}": value for i, value in enumerate(config.values())},
         }
-
-
-async def _feed(stdin: asyncio.StreamWriter, data: bytes | AsyncIterable[bytes]) -> None:
-    try:
-        if isinstance(data, bytes):
-            if not stdin.is_closing():
-                stdin.write(data)
-            return
-        async for chunk in data:
-            if stdin.is_closing():
-                return
-            stdin.write(chunk)
-            # Git stopped reading; its exit status and its own words say why.
-            with suppress(ConnectionError):
-                await stdin.drain()
-    finally:
-        stdin.close()
-
-
-async def _last_words(stderr: asyncio.StreamReader) -> str:
-    tail = b""
-    while chunk := await stderr.read(CHUNK_BYTES):
-        tail = (tail + chunk)[-MAX_COMPLAINT_BYTES:]
-    return tail.decode(errors="replace").strip()
-
-
-async def _stop(process: asyncio.subprocess.Process, stdout: asyncio.StreamReader) -> None:
-    if process.returncode is None:
-        # SIGTERM, so that git removes its lock files.
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGTERM)
-    await stdout.read()
-    await process.wait()
