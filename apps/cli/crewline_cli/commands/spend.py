@@ -25,6 +25,7 @@ from crewline_common.money import dollars
 app = typer.Typer()
 
 ROWS_SHOWN = 50
+MOST_DELIVERIES = 100_000
 
 
 class By(StrEnum):
@@ -119,8 +120,12 @@ def _owners_report(
 ) -> tuple[pb.GetSpendResponse, dict[str, Any]]:
     kinds = (By.ACTOR if each == By.AGENT else each for each in by or ())
     asked = [pb.Dimension.Value(f"DIMENSION_{kind.name}") for kind in kinds]
-    request = pb.GetSpendRequest(period=period, dimensions=asked, **_place(install, project))
+    request = pb.GetSpendRequest(
+        period=period, dimensions=asked, max_deliveries=MOST_DELIVERIES, **_place(install, project)
+    )
     report = install.stub(ReportServiceStub).GetSpend(request)
+    if report.more_deliveries:
+        note(f"These are the {MOST_DELIVERIES:,} dearest deliveries. Try a shorter period.")
     names = {each.id: each.name for each in list_projects(install)}
     lines = {
         By.DAY: report.days,

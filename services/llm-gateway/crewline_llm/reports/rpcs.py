@@ -25,7 +25,8 @@ from crewline_llm.reports.questions import (
 from crewline_llm.reports.tables import MEASURES
 from crewline_llm.words import number, word
 
-_USUAL: list[OwnerDimension] = ["day", "model", "provider", "project", "actor", "upstream"]
+USUAL_DELIVERIES = 500
+_USUAL: set[OwnerDimension] = {"day", "model", "provider", "project", "actor", "upstream"}
 
 
 @dataclass
@@ -33,20 +34,23 @@ class Reports:
     db: Database
 
     async def get_spend(self, request: pb.GetSpendRequest, caller: Caller) -> pb.GetSpendResponse:
-        asked = [cast(OwnerDimension, word(pb.Dimension, each)) for each in {*request.dimensions}]
-        question = OwnerQuestion(asked or _USUAL, _period(request.period))
-        found = await totals.lines(self.db, caller.scope, question)
-        actors = found["actor"]
-        split = "actor" in question.dimensions
+        asked = {cast(OwnerDimension, word(pb.Dimension, each)) for each in request.dimensions}
+        asked = asked or _USUAL
+        most = request.max_deliveries if request.max_deliveries > 0 else USUAL_DELIVERIES
+        # The total is the sum of the providers, which are the fewest lines.
+        question = OwnerQuestion(sorted(asked | {"provider"}), _period(request.period))
+        found = await totals.lines(self.db, caller.scope, question, most + 1)
+        actors, split = found["actor"], "actor" in asked
         return pb.GetSpendResponse(
-            total=_sum(found[question.dimensions[0]]),
+            total=_sum(found["provider"]),
             days=_days(found["day"]),
             models=map(_line, found["model"]),
-            providers=map(_line, found["provider"]),
+            providers=map(_line, found["provider"] if "provider" in asked else ()),
             projects=map(_line, found["project"]),
             actors=map(_actor_line, actors),
             upstreams=map(_line, found["upstream"]),
-            deliveries=map(_line, found["delivery"]),
+            deliveries=map(_line, found["delivery"][:most]),
+            more_deliveries=len(found["delivery"]) > most,
             people=_sum(_of_kind(actors, "user")) if split else None,
             agents=_sum(_of_kind(actors, "agent")) if split else None,
         )

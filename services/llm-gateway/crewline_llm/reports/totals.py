@@ -19,6 +19,7 @@ from crewline_llm.reports.tables import MEASURES, totals
 
 _BY_DAY = ("day", "own_day")
 _DATE = array([sa.func.to_char(totals.c.start, "YYYY-MM-DD")])
+_DEAREST_FIRST = sa.text("cost_micros DESC"), sa.text("labels")
 _KEY = ", ".join(column.name for column in totals.primary_key)
 _SUMS = [sa.cast(sa.func.sum(totals.c[name]), sa.BigInteger).label(name) for name in MEASURES]
 
@@ -78,7 +79,9 @@ async def catch_up(db: Database) -> None:
             await tx.execute(_ADD)
 
 
-async def lines(db: Database, scope: Scope, question: Question) -> dict[str, list[Row]]:
+async def lines(
+    db: Database, scope: Scope, question: Question, max_deliveries: int | None = None
+) -> dict[str, list[Row]]:
     """Each dimension's lines, dearest first, from one snapshot. A day's label is its date."""
     period, parts = question.period, []
     for dimension in question.dimensions:
@@ -96,11 +99,12 @@ async def lines(db: Database, scope: Scope, question: Question) -> dict[str, lis
             .filter_by(workspace_id=scope.workspace_id, project_id=scope.project_id)
             .where(sa.or_(*during))
             .group_by(totals.c.dimension, totals.c.start if by_day else totals.c.labels)
+            .order_by(*_DEAREST_FIRST)
+            .limit(max_deliveries if dimension == "delivery" else None)
         )
     await catch_up(db)
     found = defaultdict(list)
-    ordered = sa.union_all(*parts).order_by(sa.text("cost_micros DESC"), sa.text("labels"))
-    for row in await db.run(ordered):
+    for row in await db.run(sa.union_all(*parts).order_by(*_DEAREST_FIRST)):
         found[row.dimension].append(row)
     return found
 

@@ -69,6 +69,9 @@ def test_the_owner_sees_every_split(gateway, spend, cluster, project, new_projec
     ]
     deliveries = gateway.rpc("GetSpend", dimensions=["DIMENSION_DELIVERY"]).deliveries
     assert costs(deliveries) == {"dlv_1": 11_010, "": 100}
+    cut = gateway.rpc("GetSpend", dimensions=["DIMENSION_DELIVERY"], max_deliveries=1)
+    assert (costs(cut.deliveries), cut.more_deliveries) == ({"dlv_1": 11_010}, True)
+    assert cut.total.cost_micros == 11_110
     assert other.name in crewline("spend", "--by", "project").out
     assert "5 calls, 2 agents" in crewline("spend", "--summary").out
 
