@@ -28,6 +28,7 @@ _BUILDS = re.compile(
 # An editable install links to the packages that exist at the time.
 _PACKAGE = re.compile(r"(src/)?(?!tests?/)\w+/__init__\.py")
 _PYTHON_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$")
+_EXTRAS = "optional-dependencies"
 _DEVELOPMENT = ("dev", "test", "tests", "testing")
 _REQUIREMENTS = re.compile(r"((dev|test)[-_])?requirements([-_/](dev|tests?|testing|base))?\.txt")
 
@@ -89,12 +90,17 @@ def _python(
     package = bool(project or _table(pyproject, "tool", "poetry") or "setup.py" in paths)
     if not (package or requirements or any(map(_PYTHON_TEST.search, paths))):
         return
-    extras = [name for name in _DEVELOPMENT if name in _table(project, "optional-dependencies")]
+    extras = [name for name in _DEVELOPMENT if name in _table(project, _EXTRAS)]
     wanted = [word for file in requirements for word in ("-r", file)]
-    if package:
+    lists = [*map(_table(pyproject, "dependency-groups").get, _DEVELOPMENT)]
+    if package and _installable(paths, pyproject):
         wanted += "-e", f".[{','.join(extras)}]" if extras else "."
-    for group in map(_table(pyproject, "dependency-groups").get, _DEVELOPMENT):
-        wanted += [each for each in group or () if isinstance(each, str)]
+    else:
+        lists += project.get("dependencies"), *map(_table(project, _EXTRAS).get, extras)
+    for names in lists:
+        wanted += (
+            [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
+        )
     if "uv.lock" in paths and installed("uv"):
         setup = shlex.join(["uv", "sync", "--frozen", *(f"--extra={name}" for name in extras)])
         setup += " && uv pip install -q pytest"
@@ -109,6 +115,13 @@ def _python(
     django = django and not _table(pyproject, "tool", "pytest")
     test = "python3 manage.py test" if django else "python3 -m pytest"
     yield Commands(setup, test, next(_python_starts(paths, project), ""))
+
+
+def _installable(paths: Collection[str], pyproject: Mapping[str, Any]) -> bool:
+    """With nothing said of how to build it, a project is a package only if it keeps to `src`."""
+    said = "build-system" in pyproject or _table(pyproject, "tool", "setuptools")
+    scripts = _table(pyproject, "project", "scripts")
+    return bool(said or scripts or "setup.py" in paths) or any(p.startswith("src/") for p in paths)
 
 
 def _python_starts(paths: Collection[str], project: Mapping[str, Any]) -> Iterator[str]:
@@ -126,7 +139,7 @@ def _node(paths: Collection[str], texts: Mapping[str, str]) -> Iterator[Commands
         return
     package = _parse(json.loads, texts.get("package.json", ""))
     scripts = _table(package, "scripts")
-    needs = any(map(package.get, ("dependencies", "devDependencies", "workspaces")))
+    needs = not package or any(map(package.get, ("dependencies", "devDependencies", "workspaces")))
     tool, setup = "npm", "npm install" if needs else ""
     for lock, (its_tool, its_setup) in {
         "package-lock.json": ("npm", "npm ci"),

@@ -1,85 +1,64 @@
 """A map of a repository that fits the start of a prompt, however large the repository is."""
 
 import re
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 
 CHARACTERS = 6000
-_FILES_IN_A_FOLDER = 30
+_FILES_IN_A_FOLDER = 40
+_FOLDERS_IN_A_FOLDER = 60
 _NAMES_IN_A_FILE = 8
 
 _SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift)$")
-_TEST = re.compile(r"(^|/)test_|[._](test|spec)\.")
+_TEST = re.compile(r"(^|/)(test_|conftest)|[._](test|spec)\.")
 _DEFINITION = re.compile(
-    r"^(?:(?:export|default|async|pub|public|abstract|final) )*"
+    r"^(?:(?:export|default|async|pub|public|abstract|final) ){0,4}"
     r"(?:def|class|function|func|fn|interface|struct|enum|trait|type|module|(?<=export )const)"
-    r" ([A-Za-z]\w*)",
+    r" ([A-Za-z]\w{0,60})",
     re.MULTILINE,
 )
 
 
-class _Folder:
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self.files: list[str] = []
-        self.folders: dict[str, _Folder] = {}
-        self.total = 0
-        self.open = False
-
-
 def outline(paths: Iterable[str], text_of: Callable[[str], str]) -> str:
-    """Opens folders from the top down, then names what files define, while there is room."""
-    root = _tree(paths)
-    if not root.total:
+    """A line for each folder, from the top down while there is room, then what files define."""
+    files: defaultdict[str, list[str]] = defaultdict(list)
+    children: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for path in sorted(paths):
+        *parts, name = path.split("/", 50)
+        folder = ""
+        for part in parts:
+            children[folder][part] += 1
+            folder += f"{part}/"
+        files[folder].append(name)
+    if not files:
         return "The repository is empty."
-    room, waiting, shown = CHARACTERS, deque([root]), []
-    while waiting:
-        folder = waiting.popleft()
-        indent = 2 * folder.path.count("/")
-        files = folder.files[:_FILES_IN_A_FOLDER]
-        cost = sum(indent + len(name) + 1 for name in files)
-        cost += sum(indent + len(name) + 14 for name in folder.folders)
-        if cost <= room or folder is root:
-            folder.open, room = True, room - cost
-            shown += [folder.path + name for name in files]
-            waiting += sorted(folder.folders.values(), key=lambda each: "/." in f"/{each.path}")
-    definitions = {}
-    for path in shown:
+    opened: list[str] = []
+    defined: dict[str, str] = {}
+
+    def line(folder: str) -> str:
+        names = [name + defined.get(folder + name, "") for name in files[folder]]
+        closed = [
+            f"{name}/ ({count} files)"
+            for name, count in children[folder].items()
+            if f"{folder}{name}/" not in opened
+        ]
+        entries = [*_first(names, _FILES_IN_A_FOLDER), *_first(closed, _FOLDERS_IN_A_FOLDER)]
+        return f"{folder or './'}: {', '.join(entries)}" if entries else ""
+
+    room, waiting = CHARACTERS, [""]
+    for folder in waiting:
+        if (cost := len(line(folder)) + 1) <= room or not folder:
+            room -= cost
+            opened.append(folder)
+            inside = list(children[folder])[:_FOLDERS_IN_A_FOLDER]
+            waiting += [f"{folder}{name}/" for name in inside]
+    for path in (folder + name for folder in opened for name in files[folder][:_FILES_IN_A_FOLDER]):
         if room > 0 and _SOURCE.search(path) and not _TEST.search(path):
             names = list(dict.fromkeys(_DEFINITION.findall(text_of(path))))
-            more = ", ..." * (len(names) > _NAMES_IN_A_FILE)
-            definitions[path] = f": {', '.join(names[:_NAMES_IN_A_FILE])}{more}" if names else ""
-            room -= len(definitions[path])
-    text = "\n".join(_lines(root, definitions))
-    if len(text) > 2 * CHARACTERS:
-        return text[:CHARACTERS].rpartition("\n")[0] + f"\n... ({root.total} files in all)"
-    return text
+            defined[path] = f" [{', '.join(_first(names, _NAMES_IN_A_FILE))}]" if names else ""
+            room -= len(defined[path])
+    return "\n".join(filter(None, map(line, sorted(opened))))
 
 
-def _tree(paths: Iterable[str]) -> _Folder:
-    root = _Folder("")
-    for path in sorted(paths):
-        *folders, name = path.split("/", 50)
-        folder = root
-        for part in folders:
-            folder.total += 1
-            if part not in folder.folders:
-                folder.folders[part] = _Folder(f"{folder.path}{part}/")
-            folder = folder.folders[part]
-        folder.total += 1
-        folder.files.append(name)
-    return root
-
-
-def _lines(folder: _Folder, definitions: dict[str, str]) -> Iterator[str]:
-    indent = "  " * folder.path.count("/")
-    for name in folder.files[:_FILES_IN_A_FOLDER]:
-        yield indent + name + definitions.get(folder.path + name, "")
-    if len(folder.files) > _FILES_IN_A_FOLDER:
-        yield f"{indent}... and {len(folder.files) - _FILES_IN_A_FOLDER} more files"
-    for name, child in folder.folders.items():
-        if child.open:
-            yield f"{indent}{name}/"
-            yield from _lines(child, definitions)
-        else:
-            yield f"{indent}{name}/ ({child.total} file{'s' * (child.total > 1)})"
+def _first(names: list[str], most: int) -> list[str]:
+    return [*names[:most], f"and {len(names) - most} more"] if len(names) > most else names

@@ -86,6 +86,8 @@ def _status(workspace: Path, path: str) -> os.stat_result | None:
 
 
 def _objection(file: Path, status: os.stat_result, is_new: bool, room: int) -> str:
+    if file.name.lower() == ".gitmodules":
+        return "submodules are the user's to change"
     if stat.S_ISLNK(status.st_mode):
         return ""
     if stat.S_ISDIR(status.st_mode):

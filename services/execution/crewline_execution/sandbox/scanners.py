@@ -21,6 +21,8 @@ from .processes import Launch, output_of
 from .results import Finding
 from .store import Store
 
+MAX_LINES = 500_000
+
 _HERE = Path(__file__).parent
 _SEMGREP_SUFFIXES = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".go")
 # Binding every interface, a path in /tmp and `urlopen`: usual in sound code.
@@ -37,6 +39,11 @@ async def secrets(changes: Sequence[FileChange]) -> list[Finding]:
     ]
     if not lines:
         return []
+    if len(lines) > MAX_LINES:
+        raise SandboxError(
+            f"The change adds more than {MAX_LINES:,} lines, too many to scan for secrets. "
+            "Leave generated files and data out of it."
+        )
     request = json.dumps([(change.path, text) for change, _, text in lines]).encode()
     launch = _python(str(_HERE / "secrets_scanner.py"))
     findings: dict[str, Finding] = {}
@@ -72,7 +79,7 @@ async def unsafe_code(
             findings += await _bandit(folder, sources)
         if semgrep and any(not source.endswith(".py") for source in sources):
             findings += await _semgrep(semgrep, folder, sources, jail)
-    return findings
+    return sorted(set(findings))
 
 
 async def _bandit(folder: Path, sources: dict[str, FileChange]) -> list[Finding]:
@@ -91,7 +98,8 @@ async def _bandit(folder: Path, sources: dict[str, FileChange]) -> list[Finding]
             n for n in (result["line_number"], *result["line_range"]) if n in new_lines[name]
         ]:
             doubtful = rule in _OFTEN_MEANT or result["issue_confidence"] == "LOW"
-            blocking = result["issue_severity"] == "HIGH" or not (doubtful or is_test(change.path))
+            serious = result["issue_severity"] == "HIGH" or not doubtful
+            blocking = serious and not is_test(change.path)
             findings.append(
                 _finding(change, touched[0], "bandit", rule, result["issue_text"], blocking)
             )

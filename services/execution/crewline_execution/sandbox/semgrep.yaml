@@ -19,6 +19,8 @@ rules:
           - pattern: require("child_process").$RUN($COMMAND, ...)
           - pattern: require("node:child_process").$RUN($COMMAND, ...)
           - pattern: child_process.$RUN($COMMAND, ...)
+          - pattern: $RUN(`...${$VALUE}...`, ...)
+          - pattern: $RUN("..." + $VALUE, ...)
       - metavariable-regex: { metavariable: $RUN, regex: "^exec(Sync)?$" }
       - pattern-not: $ANY("...", ...)
   - id: assembled-query

@@ -29,7 +29,7 @@ def lay_out_git_dir(folder: Path) -> None:
     for part in ("objects/info", "objects/pack", "refs/heads", "info"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     (folder / "info/attributes").write_text("* -text -filter -ident !diff !working-tree-encoding\n")
-    (folder / "config").write_text("[core]\nfsync = none\ncompression = 1\n[gc]\nauto = 0\n")
+    (folder / "config").write_text("[core]\nfsync = none\ncompression = 1\nprotectHFS = true\n")
     (folder / "HEAD").write_text("ref: refs/heads/work\n")
 
 

@@ -119,7 +119,7 @@ async def test_instructions_and_the_outline_dont_follow_a_link_out(worktree, key
     await worktree.run(f"ln -s {key} AGENTS.md; ln -s {key} a.py")
 
     assert await worktree.instructions() == ""
-    assert await worktree.outline() == "AGENTS.md\nREADME.md\na.py"
+    assert await worktree.outline() == "./: AGENTS.md, README.md, a.py"
 
 
 async def test_git_never_runs_what_an_agent_planted(worktree, origin, tmp_path):

@@ -190,8 +190,9 @@ async def test_the_outline_names_files_and_what_they_define(new_worktree):
     )
 
     assert (await worktree.outline()).splitlines() == [
-        *("shop/", "  cart.py: total, count", "tests/", "  test_cart.py"),
-        *("web/", "  app.ts: port, App"),
+        "shop/: cart.py [total, count]",
+        "tests/: test_cart.py",
+        "web/: app.ts [port, App]",
     ]
 
 
@@ -201,4 +202,5 @@ def test_the_outline_of_a_large_repository_is_still_short():
     text = outline(["README.md", *paths], lambda path: SOURCE)
 
     assert len(text) < CHARACTERS + 100
-    assert "  part199/ (100 files)" in text
+    assert text.startswith("./: README.md\nsrc/: part")
+    assert "/ (100 files), and 13" in text

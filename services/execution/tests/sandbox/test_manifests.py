@@ -34,7 +34,11 @@ test = ["respx>=1", {include-group = "x"}]
             Commands("pnpm install --frozen-lockfile", "pnpm test", "pnpm run dev"),
         ),
         ({"package.json": '{"scripts": {"test": "echo no test specified"}}'}, Commands()),
-        ({"package.json": "[" * 100_000, "pyproject.toml": "project = 1"}, Commands()),
+        ({"package.json": "[" * 100_000, "pyproject.toml": "project = 1"}, Commands("npm install")),
+        (
+            {"pyproject.toml": "project.dependencies = ['flask']"},
+            Commands(f"{PIP} flask pytest", PYTEST),
+        ),
         (
             {"go.mod": "", "package.json": '{"scripts": {"test": "x"}}', "package-lock.json": ""},
             Commands("npm ci && go mod download", "npm test && go test ./..."),

@@ -111,6 +111,12 @@ async def test_build_products_and_dependencies_are_never_committed(new_worktree,
     assert (await worktree.run("true")).output == ""
 
 
+async def test_names_that_git_refuses_dont_stop_the_checkpoint(worktree, origin):
+    await worktree.run("mkdir .GIT git~1; touch .GIT/a git~1/a .g\u200cit a; ln -s a .gitmodules")
+
+    assert origin.files(await worktree.checkpoint("c")) == ["README.md", "a"]
+
+
 async def test_files_and_folders_may_take_each_others_place(new_worktree, origin):
     worktree = await new_worktree({"a": "", "b/c": "", "d/e": "", "f/e": ""})
     await worktree.run("rm -r a b d; mkdir a; touch a/x b; ln -s f d")
