@@ -5,10 +5,12 @@ from typing import Annotated, Any
 
 import typer
 
+from crewline.gates.v1.tokens_pb2 import ListProjectTokensRequest
+from crewline.gates.v1.tokens_pb2_grpc import TokenServiceStub
 from crewline.llm.v1 import limits_pb2 as pb
 from crewline.llm.v1.limits_pb2_grpc import LimitServiceStub
 from crewline_cli.documents import enum_word
-from crewline_cli.errors import UsageError
+from crewline_cli.errors import CommandError, UsageError
 from crewline_cli.install import Install, connect
 from crewline_cli.money import parse_usd
 from crewline_cli.output import Json, emit, say, table
@@ -32,7 +34,7 @@ Qa = Annotated[bool, typer.Option("--qa", help="With --task: QA's allowance for 
 Delivery = Annotated[str, _cap("ID", "A delivery's cap")]
 Area = Annotated[str, _cap("NAME", "The cap of dev, qa or infra")]
 Session = Annotated[str, _cap("ID", "A session's budget")]
-Token = Annotated[str, _cap("ID", "A project token's cap")]
+Token = Annotated[str, _cap("NAME", "A project token's cap")]
 Workspace = Annotated[bool, typer.Option("--workspace", help="The whole workspace's cap.")]
 
 
@@ -65,6 +67,8 @@ def set_limit(
         monthly=monthly,
         **which,
     )
+    if delivery:  # Each has a cap from its start, so this fails for a mistyped id.
+        install.stub(LimitServiceStub).GetLimit(pb.GetLimitRequest(**which))
     limit = install.stub(LimitServiceStub).SetLimit(request).limit
     if as_json:
         emit(limit)
@@ -147,7 +151,25 @@ def _which(
         return {"workspace_id": install.workspace.id, "kind": pb.LIMIT_KIND_WORKSPACE}
     kind, subject = given[0] if given else ("PROJECT", "")
     project_id = choose_project(install, project).id
+    if token:
+        subject = _token_id(install, project_id, subject)
     return {"project_id": project_id, "kind": f"LIMIT_KIND_{kind}", "subject_id": subject}
+
+
+def _token_id(install: Install, project_id: str, name_or_id: str) -> str:
+    request = ListProjectTokensRequest(project_id=project_id)
+    found = [
+        token.id
+        for token in install.stub(TokenServiceStub).ListProjectTokens(request).tokens
+        if token.id == name_or_id
+        or (token.name == name_or_id and not token.HasField("revoke_time"))
+    ]
+    if len(found) != 1:
+        how_many = "several tokens" if found else "no token"
+        raise CommandError(
+            f"The project has {how_many} called {name_or_id!r}. `crewline token list` gives the ids."
+        )
+    return found[0]
 
 
 def _name(limit: pb.Limit) -> str:

@@ -59,5 +59,5 @@ def uncapped(agent: str) -> CrewlineError:
     return CrewlineError(
         REASON_DELIVERY_CAP_MISSING,
         f"{agent} may only spend inside a delivery that has a cap. "
-        "Set one with `crewline budget set USD --delivery ID`.",
+        "Start one with `crewline run` or `crewline task`.",
     )

@@ -133,4 +133,4 @@ async def _save(tx: Transaction, account: Account, change: pb.Limit, caller: Cal
 
 
 def _no_limit(key: Key) -> CrewlineError:
-    return not_found(f"{name_of(key)} has no limit.")
+    return not_found(f"{name_of(key)} has no limit. `crewline budget list` shows those there are.")

@@ -104,7 +104,7 @@ async def lines(
         )
     await catch_up(db)
     found = defaultdict(list)
-    for row in await db.run(sa.union_all(*parts).order_by(*_DEAREST_FIRST)):
+    for row in await db.run(sa.select(sa.union_all(*parts).subquery()).order_by(*_DEAREST_FIRST)):
         found[row.dimension].append(row)
     return found
 

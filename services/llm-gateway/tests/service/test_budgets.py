@@ -148,7 +148,7 @@ def test_a_refusal_names_the_limit_and_the_command_that_lifts_it(
 
 
 @pytest.mark.rule("CL-05")
-def test_a_cap_covers_only_its_own(gateway, costs, cluster, new_project, owner, project):
+def test_a_cap_covers_only_its_own(gateway, costs, cluster, new_project, owner, project, crewline):
     call = costs(0.20)
     gateway.limit(0, "task", "T-3")
     token = Identity(cluster, project_token(owner, project))
@@ -156,7 +156,9 @@ def test_a_cap_covers_only_its_own(gateway, costs, cluster, new_project, owner, 
     gateway.chat(by=gateway.agent("qa-tests", area="qa", task_key="T-3"), **call)
     gateway.chat(by=gateway.agent("dev-api", area="dev", task_key="T-4"), **call)
     gateway.chat(by=token, **call)
-    gateway.limit(0.30, "token", gateway.rows()[-1].actor.id)
+    crewline("budget", "set", "0.30", "--token", "tests")
+    for mistyped in ("--token", "--delivery"):
+        assert "tets" in crewline("budget", "set", "0.30", mistyped, "tets", code=1).err
     assert gateway.attempt(by=token, **call).metadata["limit_kind"] == "token"
     gateway.limit(0)
     gateway.chat(project_id=new_project().id, **call)
