@@ -146,15 +146,15 @@ async def latency_ms(call: Call, count: int = 200) -> tuple[float, float]:
     return statistics.median(times), statistics.quantiles(times, n=100)[-1]
 
 
-async def memory_mb(side: Side, call: Call, model: StandIn) -> tuple[float, float]:
-    """Before and with OPEN_STREAMS streams, each held in mid-reply."""
-    before, hold = side.resident_mb(), model.hold(after_frames=5)
+async def memory_mb(side: Side, call: Call, model: StandIn) -> float:
+    """With OPEN_STREAMS streams, each held in mid-reply."""
+    hold = model.hold(after_frames=5)
     streams = asyncio.gather(*(call() for _ in range(OPEN_STREAMS)))
-    await asyncio.to_thread(hold.wait, OPEN_STREAMS, 300)
+    await asyncio.to_thread(hold.wait, OPEN_STREAMS, 120)
     during = side.resident_mb()
     hold.release()
     await streams
-    return before, during
+    return during
 
 
 async def compare(ours: Side, theirs: Side, model: StandIn, seconds: float) -> bool:
@@ -165,10 +165,7 @@ async def compare(ours: Side, theirs: Side, model: StandIn, seconds: float) -> b
             for scenario in (WHOLE, STREAM):
                 await cpu_ms(side, side.caller(session, scenario), 1)
 
-        print(f"Resident MB, idle and with {OPEN_STREAMS:,} open streams")
-        for name, side in zip(("Crewline", "LiteLLM"), sides, strict=True):
-            idle, busy = await memory_mb(side, side.caller(session, STREAM), model)
-            print(f"  {name:26}{idle:9.0f}{busy:9.0f}")
+        idle = [side.resident_mb() for side in sides]
 
         print(f"{'CPU ms a call':28}{'Crewline':>9}{'LiteLLM':>9}{'ratio':>8}")
         for scenario in SCENARIOS:
@@ -186,6 +183,12 @@ async def compare(ours: Side, theirs: Side, model: StandIn, seconds: float) -> b
                 ms for side in sides for ms in await latency_ms(side.caller(session, scenario))
             ]
             print(f"  {scenario.name:26}" + "".join(f"{ms - direct:9.1f}" for ms in taken))
+
+        # Last, so that a swollen heap doesn't slow the rest.
+        busy = [await memory_mb(side, side.caller(session, STREAM), model) for side in sides]
+        print(f"{'Resident MB':28}{'Crewline':>9}{'LiteLLM':>9}")
+        for name, (we, they) in (("idle", idle), (f"{OPEN_STREAMS:,} open streams", busy)):
+            print(f"  {name:26}{we:9.0f}{they:9.0f}")
     return met
 
 
@@ -227,6 +230,8 @@ def litellm(model: StandIn, folder: Path) -> Iterator[Side]:
         "LITELLM_MASTER_KEY": LITELLM_KEY,
         "LITELLM_MODE": "PRODUCTION",
         "LITELLM_LOG": "ERROR",
+        "AIOHTTP_CONNECTOR_LIMIT": "2000",
+        "AIOHTTP_CONNECTOR_LIMIT_PER_HOST": "2000",  # It opens 500 streams at most by default.
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
         "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
         "LITELLM_LOCAL_AUTOROUTER_PRESETS": "True",
@@ -242,6 +247,7 @@ def litellm(model: StandIn, folder: Path) -> Iterator[Side]:
             return False
 
     command = [home / "bin/litellm", "--config", config, "--host", "127.0.0.1", "--port", str(port)]
+    command += ["--keepalive_timeout", "600"]
     with subprocess.Popen(command, env=environment, cwd=folder, stdout=subprocess.DEVNULL) as proxy:
         try:
             eventually(ready, timeout=180)
