@@ -10,12 +10,6 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
-# Controls that move the cursor or start an escape sequence, marks that reorder or hide text, and
-# bytes that weren't text.
-_UNSAFE = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069"
-    r"\ud800-\udfff\ufeff\U000e0000-\U000e007f]"
-)
 _NUMBER = re.compile(r"[-~<]?\$?[\d,.]+ ?[%kM]?")
 _document: ContextVar[TextIO | None] = ContextVar("document", default=None)
 
@@ -36,7 +30,9 @@ Json = Annotated[
 
 def safe(text: object) -> str:
     """The text, with whatever a terminal would obey written out as an escape."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(text).replace("\r\n", "\n"))
+    from crewline_common.visible import visible
+
+    return visible(str(text))
 
 
 def one_line(text: object) -> str:

@@ -1,6 +1,5 @@
 """`run` and `task`: start a delivery, and stay with it."""
 
-from itertools import count
 from typing import Annotated, NoReturn
 
 import typer
@@ -27,7 +26,7 @@ from crewline_cli.output import Json, note, say
 from crewline_cli.projects import choose_project, find_project, list_projects
 from crewline_common.ids import new_id
 from crewline_common.money import dollars
-from crewline_common.names import name_from_idea
+from crewline_common.names import name_from_idea, unused
 
 app = typer.Typer()
 
@@ -122,11 +121,9 @@ def task(
 
 def create_project(install: Install, name: str) -> Project:
     """Numbers the name if it is taken."""
-    taken = {project.name.casefold() for project in list_projects(install)}
-    names = (name if number == 1 else f"{name}-{number}" for number in count(1))
     request = CreateProjectRequest(
         workspace_id=install.workspace.id,
-        name=next(each for each in names if each.casefold() not in taken),
+        name=unused(name, [project.name for project in list_projects(install)]),
         request_id=new_id("req"),
     )
     return patiently(install.stub(ProjectServiceStub).CreateProject, request).project
