@@ -190,7 +190,8 @@ def test_only_an_approved_action_can_end_and_it_ends_once(owner, execution, prop
     assert finish(approve(owner, action), "No space left.").status == pb.ACTION_STATUS_FAILED
     assert finish(action).reason == withdraw(action).reason == "No space left."
 
-    assert withdraw(overtaken := propose("touch b")).status == pb.ACTION_STATUS_WITHDRAWN
+    overtaken = withdraw(propose("touch b"))
+    assert overtaken.status == pb.ACTION_STATUS_WITHDRAWN
     with refused("ALREADY_DECIDED", "withdrawn"):
         approve(owner, overtaken)
 

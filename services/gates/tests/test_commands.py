@@ -67,7 +67,13 @@ def table(text):
     cargo build --release
     source .venv/bin/activate && ruff check . && mypy src
     .venv/bin/python -m pytest
-    uv run pytest -q
+    uv run pytest -q tests/test_upload.py tests/*_api.py
+    python -m pytest tests/deploy_test.py -k reboot
+    find src/upload -name sudo
+    npx eslint src/*.js
+    npm test -- publish
+    cargo test release
+    cut -d/ -f1 paths.txt
     npx tsc --noEmit
     /usr/bin/git status
     bash -c 'cd src && ls'
@@ -114,6 +120,7 @@ def test_git_verbs_flow_in_their_reading_forms(command):
 @pytest.mark.rule("RN-068", "RN-143", "CL-23")
 @table(r"""
     lsof
+    wait -p 'a[$(touch x)]'
     ./ls
     touch x
     cd src && rm app.py
@@ -153,7 +160,10 @@ def test_git_verbs_flow_in_their_reading_forms(command):
     git -c core.pager=./x log
     git diff --output=x
     git log -p --ext-diff
-    git grep -O./x foo
+    git grep -iO./x foo
+    gcc -Isrc/include main.c
+    sed -i -e '/debug/d' app.py
+    mkdir -p deploy && git add deploy
     GIT_EXTERNAL_DIFF=./x git diff
     PATH=. ls
     PATH=.; ls
@@ -284,6 +294,10 @@ def test_a_path_outside_the_worktree_always_asks(command):
     npx vercel
     ./scripts/deploy.sh
     bash deploy.sh
+    python setup.py sdist upload
+    uv run --with twine python -m twine upload x
+    flock lock git push
+    env -i A=1 git push
 """)
 def test_sudo_and_shipping_always_ask(command):
     assert_is_a_ceiling(command, "always needs approval")
@@ -298,6 +312,8 @@ def test_sudo_and_shipping_always_ask(command):
     gi? push
     git $verb
     git pus?
+    sh -c 'ls &> /dev/null touch x'
+    git [.p]ush
     {git,push}⏎}
     ls == #⏎touch x
     git pu$!sh

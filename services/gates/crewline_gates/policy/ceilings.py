@@ -5,7 +5,7 @@ from posixpath import basename
 
 from crewline.gates.v1.actions_pb2 import Proposal
 from crewline_gates.policy.permissions import COMMAND_KINDS, Entry, kind_of
-from crewline_gates.shell import Reading, in_worktree, programs, show
+from crewline_gates.shell import Reading, in_worktree, programs, shipping, show
 
 # The types of action that are ceilings whatever their payload.
 ALWAYS_ASKED = {
@@ -56,7 +56,7 @@ def _of_reading(reading: Reading) -> str:
 def _of_command(words: Sequence[str]) -> str:
     if (verb := basename(words[0])) in programs.ELEVATORS:
         return f"`{verb}` always needs approval."
-    if programs.ships(list(words)):
+    if shipping.ships(list(words)):
         return f"`{show(words)}` pushes, merges, publishes or deploys, so it always needs approval."
     return ""
 

@@ -9,7 +9,8 @@ TEMPORARY = "/tmp"
 DEVICES = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"}
 
 # What may stand before a path in one word: `--out=`, `NAME=`, `-I`, `@`, `file://`.
-_LEAD = re.compile(r"(?:[\w.-]+=)*(?:-[A-Za-z]+|@|file://)?")
+# The slash of `-F/` and `-d/` is a separator.
+_LEAD = re.compile(r"(?:[\w.-]+=)*(?:-[Fd]/$|-[IL]|-[A-Za-z]+|@|file://)?")
 
 
 def resolve(folder: str, path: str) -> str:

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from posixpath import basename
 
 from tree_sitter import Node
 
-from crewline_gates.shell import paths, programs
+from crewline_gates.shell import arguments, paths, programs, shipping
+from crewline_gates.shell.reading import Part, Reading
 from crewline_gates.shell.syntax import WORDS, Pipeline, Script, Stage, UnreadableError, own_parts
 from crewline_gates.shell.words import COMPUTED, UNSET, Expander, Word
 
@@ -25,32 +25,6 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=(.*)", re.DOTALL | re.ASCII)
 
 # A `cd` may fail or be skipped, so the shell is in one of several folders.
 Folders = frozenset[str]
-
-
-@dataclass(frozen=True)
-class Part:
-    """One simple command, or one variable set for it."""
-
-    words: tuple[str, ...]
-    # A permission for its verb isn't enough: only one that spells it out covers it.
-    risky: bool = False
-
-
-@dataclass
-class Reading:
-    # Each needs a permission.
-    parts: list[Part] = field(default_factory=list)
-    # These need none, but can be denied: wrappers, `cd`, and what a runner may start.
-    incidental: list[Part] = field(default_factory=list)
-    # The worktree's files that redirections write.
-    writes: list[str] = field(default_factory=list)
-    # The first path that leaves the worktree.
-    outside: str = ""
-    # An argument is known only once the command runs.
-    computed: bool = False
-    # Why the rest can't be relied on to be complete.
-    unreadable: str = ""
-    destructive: bool = False
 
 
 def read(command: str) -> Reading:
@@ -73,19 +47,24 @@ class _Reader:
     def __init__(self) -> None:
         self.reading = Reading()
         self.printed_outside = ""
-        self._script: Script
+        # The command, and the scripts of the shells that it starts.
+        self._scripts: list[Script] = []
         self._loop_values: dict[str, str] = {}
         self._assigned: set[str] = set()
         self._depth = 0
         self._work = 0
 
+    @property
+    def _script(self) -> Script:
+        return self._scripts[-1]
+
     def script(self, text: str, here: Folders) -> None:
-        outer, self._script = getattr(self, "_script", None), Script(text)
+        self._scripts.append(Script(text))
         try:
             self._spend(len(text) + _WORK_PER_WORD)
             self._block(self._script.root, here)
         finally:
-            self._script = outer or self._script
+            self._scripts.pop()
 
     def _spend(self, work: int) -> None:
         self._work += work
@@ -268,9 +247,7 @@ class _Reader:
         if verb == "cd":
             incidental.append(Part(tuple(texts)))
             return self._cd(words[1:], here)
-        if verb in programs.INERT or re.fullmatch(
-            r"set( [+-][eux]*(o pipefail)?)+", " ".join(texts)
-        ):
+        if programs.is_inert(texts):
             return here
         if basename(verb) in programs.SHELLS and self._shell(words, here) and "/" not in verb:
             incidental.append(Part(tuple(texts)))
@@ -287,8 +264,8 @@ class _Reader:
             return self._command(words, here)
         return here
 
-    def _cd(self, arguments: list[Word], here: Folders) -> Folders:
-        target, *others = arguments or [Word("~")]
+    def _cd(self, operands: list[Word], here: Folders) -> Folders:
+        target, *others = operands or [Word("~")]
         if others or target.computed or target.glob or target.text.startswith("-"):
             raise UnreadableError("where `cd` leads is known only once it runs")
         self._touch(target, here)
@@ -323,12 +300,12 @@ class _Reader:
         if words[0].text == "git":
             words, here = self._without_git_options(words, here)
         texts = [word.text for word in words]
-        text_at = programs.text_arguments(texts)
+        text_at = arguments.text_arguments(texts)
         for index, word in enumerate(words):
             (self._print if index in text_at and not word.glob else self._touch)(word, here)
-        guarded = programs.has_risky_forms(texts[0])
+        guarded = arguments.has_risky_forms(texts[0])
         # A glob may match a file whose name is an option.
-        risky = programs.does_more_than_read(texts) or (
+        risky = arguments.does_more_than_read(texts) or (
             guarded and any(word.glob and word.text[0] in "-*?[" for word in words)
         )
         self.reading.parts.append(Part(tuple(texts), risky))
@@ -339,9 +316,7 @@ class _Reader:
         if texts[0] == "read" or (texts[0] == "printf" and risky):
             for name in texts[1:]:
                 self._assign(name, Word(COMPUTED), here, exported=False)
-        self._check_known(words)
-        if programs.runs_arguments(texts):
-            self._runner(words + [Word(COMPUTED)] * takes_input, here)
+        self._follow(words + [Word(COMPUTED)] * takes_input, here)
 
     def _without_git_options(self, words: list[Word], here: Folders) -> tuple[list[Word], Folders]:
         rest = words[1:]
@@ -352,20 +327,19 @@ class _Reader:
             rest = rest[1:]
         return [words[0], *rest], here
 
-    def _runner(self, words: list[Word], here: Folders) -> None:
-        """Which argument starts the inner command depends on options, so any may."""
-        for start in range(1, len(words)):
-            inner = words[start:]
-            self._spend(sum(len(word.text) + 1 for word in inner))
-            self.reading.incidental.append(Part(tuple(word.text for word in inner)))
-            self._check_known(inner)
-            if basename(inner[0].text) in programs.SHELLS and len(inner) > 1:
-                self._shell(inner, here)
-
-    def _check_known(self, words: list[Word]) -> None:
-        unknown_at = next((i for i, w in enumerate(words) if i and (w.computed or w.glob)), None)
-        if unknown_at and programs.may_ship([word.text for word in words], unknown_at):
-            raise UnreadableError(f"what `{words[0].text}` does is known only once it runs")
+    def _follow(self, words: list[Word], here: Folders) -> None:
+        """Notes the commands that this one may start, for the denials and the ceilings."""
+        texts = [word.text for word in words]
+        unknown_at = next((at for at, word in enumerate(words) if word.may_be_any_name), None)
+        if unknown_at is not None and shipping.may_ship(texts, unknown_at):
+            raise UnreadableError(f"what `{texts[0]}` does is known only once it runs")
+        for start in programs.inner_starts(texts):
+            self._spend(sum(map(len, texts)) + len(texts))
+            self.reading.incidental.append(Part(tuple(texts[start:])))
+            with self._nested():
+                if basename(texts[start]) in programs.SHELLS:
+                    self._shell(words[start:], here)
+                self._follow(words[start:], here)
 
     def _touch(self, word: Word, here: Folders) -> None:
         self.reading.outside = self.reading.outside or self._outside(word, here)

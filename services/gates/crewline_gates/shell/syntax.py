@@ -45,6 +45,8 @@ class Stage:
 
     nodes: list[Node] = field(default_factory=list)
     redirects: list[Node] = field(default_factory=list)
+    # One of them is `&>`.
+    redirects_both: bool = False
 
 
 @dataclass
@@ -127,8 +129,13 @@ class Script:
                 self._check_comment(node)
                 if stage.nodes or stage.redirects:
                     raise UnreadableError("a comment stands inside a command")
+            elif node.type in REDIRECTS:
+                stage.redirects.append(node)
+                stage.redirects_both |= self.source.startswith(b"&", node.start_byte)
+            elif stage.redirects_both:
+                raise UnreadableError("`sh` would run what follows `&>` as another command")
             else:
-                (stage.redirects if node.type in REDIRECTS else stage.nodes).append(node)
+                stage.nodes.append(node)
         return pipelines
 
     def _tokens(self, statement: Node) -> Iterator[Node]:
@@ -162,7 +169,7 @@ class Script:
         """The grammar misses substitutions in a body, and ends one at a line that bash doesn't."""
         opening, header = (
             own_parts(node)[-1],
-            [c for c in node.children if c.type[:8] != "heredoc_"],
+            [c for c in node.children if not c.type.startswith("heredoc_")],
         )
         delimiter = _DELIMITER.fullmatch(self.source, opening.start_byte, opening.end_byte)
         header_end = max(opening.end_byte, header[-1].end_byte)

@@ -41,6 +41,11 @@ class Word:
     def computed(self) -> bool:
         return COMPUTED in self.text or UNSET in self.text
 
+    @property
+    def may_be_any_name(self) -> bool:
+        """It may turn out to be a subcommand, which `src/*` and `*.py` can't."""
+        return self.computed or (self.glob and not re.search(r"[./]", self.text.partition("[")[0]))
+
 
 @dataclass(frozen=True)
 class Expander:

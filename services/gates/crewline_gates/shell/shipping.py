@@ -1,0 +1,62 @@
+"""Recognises the commands that push, merge, publish or deploy."""
+
+import re
+from posixpath import basename
+
+from crewline_gates.shell.programs import SHELLS, Words, git_subcommand_at, names
+
+_GIT = names("push merge pull send-pack http-push send-email")
+_SCRIPT = re.compile(r"(deploy|publish|release)([_.-][\w.-]*)?")
+_TARGET = r"([^/]*[:_-])?(deploy|publish|release|push|upload)([:_A-Z-].*)?"
+# These take several targets in one call.
+_BUILDERS = "make just task rake mvn mvnw gradle gradlew sbt"
+_PASS_ON = {("uv", "run"), ("uv", "pip"), ("poetry", "run")}
+
+# Tool → the operands with which it ships.
+_TOOLS = {
+    tool: re.compile(operands)
+    for tools, operands in {
+        _BUILDERS: _TARGET,
+        "npm yarn pnpm bun lerna nx turbo cargo gem mix dotnet nuget": _TARGET,
+        "poetry uv hatch flit pdm twine setup.py mkdocs docker podman buildah": _TARGET,
+        "netlify firebase fly flyctl wrangler serverless sls cdk sam gcloud az": _TARGET,
+        "gh glab tea hub": r"merge|push|release|create|api|sync|workflow",
+        "kubectl oc helm terraform tofu pulumi": r"apply|create|replace|patch|delete|rollout|scale"
+        r"|set|install|upgrade|uninstall|rollback|push|destroy|up",
+        "aws": r"deploy|sync|cp|update-.*|publish-.*",
+        "vercel heroku ansible-playbook semantic-release goreleaser": r".*",
+    }.items()
+    for tool in tools.split()
+}
+
+
+def ships(words: Words) -> bool:
+    tool = basename(words[0])
+    if tool == "git":
+        at = git_subcommand_at(words)
+        if words[at : at + 1] in (["subtree"], ["lfs"]):
+            at += 1
+        defines_alias = any("alias." in word.lower() for word in words[:at])
+        return defines_alias or not _GIT.isdisjoint(words[at : at + 1])
+    if (tool in SHELLS or tool.startswith("python")) and len(words) > 1:
+        words, tool = [f"./{words[1]}", *words[2:]], basename(words[1])
+    if tool not in _TOOLS:
+        return "/" in words[0] and bool(_SCRIPT.fullmatch(tool))
+    operands = [word for word in words[1:] if word == "--push" or not word.startswith("-")] or [""]
+    return not _is_local(words) and any(_TOOLS[tool].fullmatch(word[:200]) for word in operands)
+
+
+def may_ship(words: Words, unknown_at: int) -> bool:
+    """Whether that hangs on a word that isn't known yet."""
+    tool = basename(words[0])
+    if tool == "git":
+        return unknown_at <= git_subcommand_at(words)
+    return tool in _TOOLS and not _is_local(words)
+
+
+def _is_local(words: Words) -> bool:
+    """Its operands are tests, packages or another command, whatever they are called."""
+    tool, subcommand = basename(words[0]), "".join(words[1:2])
+    if tool in names(_BUILDERS) or _TOOLS[tool].pattern != _TARGET:
+        return False
+    return subcommand in ("test", "install", "add") or (tool, subcommand) in _PASS_ON
