@@ -1,0 +1,1 @@
+"""The web console: a gRPC client that renders pages, and keeps nothing."""

@@ -1,0 +1,69 @@
+"""Wires the screens."""
+
+import asyncio
+from pathlib import Path
+
+from aiohttp import web
+
+from crewline_console import signin
+from crewline_console.guard import HEALTH, add_headers, guard
+from crewline_console.keys import PEERS, SEALS, SETTINGS, STREAMS
+from crewline_console.peers import Peers
+from crewline_console.screens import (
+    bindings,
+    board,
+    budgets,
+    catalogue,
+    code,
+    conversation,
+    inbox,
+    members,
+    policy,
+    projects,
+    spend,
+)
+from crewline_console.seals import Seals
+from crewline_console.settings import ConsoleSettings
+
+# Room for the longest idea, in any script, once the browser has escaped it.
+MOST_FORM_BYTES = 4 * 1024 * 1024
+SCREENS = [
+    signin,
+    projects,
+    conversation,
+    inbox,
+    board,
+    code,
+    spend,
+    catalogue,
+    bindings,
+    budgets,
+    policy,
+    members,
+]
+
+
+async def make_app(settings: ConsoleSettings) -> web.Application:
+    app = web.Application(middlewares=[guard], client_max_size=MOST_FORM_BYTES)
+    app[SETTINGS] = settings
+    app[PEERS] = Peers(settings)
+    app[SEALS] = Seals(settings.cookie_secret.get_secret_value())
+    app[STREAMS] = set[asyncio.Task[object]]()
+    app.add_routes(signin.routes)
+    for module in SCREENS:
+        app.add_routes(module.screens)
+    app.router.add_get(HEALTH, _healthy)
+    app.router.add_static("/static", Path(__file__).with_name("static"))
+    app.on_response_prepare.append(add_headers)
+    app.on_shutdown.append(_end_streams)
+    app.on_cleanup.append(lambda app: app[PEERS].close())
+    return app
+
+
+async def _healthy(_: web.Request) -> web.Response:
+    return web.Response(text="ok")
+
+
+async def _end_streams(app: web.Application) -> None:
+    for stream in app[STREAMS]:
+        stream.cancel()

@@ -1,0 +1,73 @@
+"""Inbox items, with all that their decisions need."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from crewline.common.v1.errors_pb2 import REASON_NOT_FOUND
+from crewline.execution.v1.inbox_pb2 import InboxItem
+from crewline.gates.v1.projects_pb2 import Project
+from crewline.gates.v1.registry_pb2 import DeclaredGate, ListGatesRequest
+from crewline.gates.v1.verdicts_pb2 import GetPipelineRequest
+from crewline.git.v1.code_pb2 import GetDiffRequest, GetDiffResponse
+from crewline_common.errors import CrewlineError
+from crewline_console.guard import REFRESH
+from crewline_console.peers import Peers, unless
+from crewline_console.pipeline import Review, review
+from crewline_console.rendering import fingerprint
+from crewline_console.visit import Visit
+
+
+@dataclass(frozen=True)
+class Card:
+    project: Project
+    item: InboxItem
+    diff: GetDiffResponse | None = None
+    reviews: Sequence[Review] = ()
+
+
+async def cards_of(visit: Visit, project: Project, items: Sequence[InboxItem]) -> list[Card]:
+    return list(await asyncio.gather(*(_card(visit, project, item) for item in items)))
+
+
+async def reviews_of(
+    peers: Peers,
+    project_id: str,
+    pull_request_ids: Sequence[str],
+    asked: bool = False,
+    merged: bool = False,
+) -> list[Review]:
+    """Of those that were put before the gates, which a delivery's own pull request isn't."""
+    registry = await _registry(peers)
+    requests = [
+        GetPipelineRequest(project_id=project_id, pull_request_id=each)
+        for each in dict.fromkeys(pull_request_ids)
+    ]
+    found = await asyncio.gather(
+        *(unless(peers.verdicts.GetPipeline(request), REASON_NOT_FOUND) for request in requests)
+    )
+    return [review(registry, each.pipeline, asked=asked, merged=merged) for each in found if each]
+
+
+async def _card(visit: Visit, project: Project, item: InboxItem) -> Card:
+    # A page that refreshes keeps the cards that it has, and names them.
+    shown = f"card-{fingerprint(item)}" in visit.request.headers.get(REFRESH, "").split()
+    if shown or not item.action.proposal.HasField("git_merge"):
+        return Card(project, item)
+    merge = item.action.proposal.git_merge
+    head = merge.result_commit or merge.source_commit
+    pull_requests = [*merge.included_pull_request_ids, merge.pull_request_id]
+    diff, reviews = await asyncio.gather(
+        visit.peers.code.GetDiff(
+            GetDiffRequest(project_id=project.id, base=merge.target_commit, head=head)
+        ),
+        reviews_of(visit.peers, project.id, pull_requests, asked=True),
+    )
+    return Card(project, item, diff, reviews)
+
+
+async def _registry(peers: Peers) -> Sequence[DeclaredGate] | None:
+    try:
+        return (await peers.registry.ListGates(ListGatesRequest())).gates
+    except CrewlineError:
+        return None

@@ -1,0 +1,59 @@
+"""The fields of a posted form, or of a query."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from multidict import MultiMapping
+
+from crewline_common.errors import invalid
+from crewline_common.ids import new_id
+from crewline_common.money import MICROS_PER_USD
+
+# Number inputs send a point for the decimal mark, whatever the visitor's language.
+_AMOUNT = re.compile(r"\d{1,9}(\.\d{0,6})?|\.\d{1,6}", re.ASCII)
+_COUNT = re.compile(r"\d{1,9}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Form:
+    fields: MultiMapping[Any]
+
+    def text(self, name: str) -> str:
+        return str(self.fields.get(name, "")).replace("\r\n", "\n").strip()
+
+    def texts(self, name: str) -> list[str]:
+        return [str(value) for value in self.fields.getall(name, [])]
+
+    def ticked(self, name: str) -> bool:
+        return "1" in self.texts(name)
+
+    def count(self, name: str) -> int:
+        """Zero if it is empty."""
+        if not _COUNT.fullmatch(typed := self.text(name) or "0"):
+            raise invalid(f"{typed[:40]!r} isn't a whole number.")
+        return int(typed)
+
+    def micros(self, name: str) -> int:
+        if not _AMOUNT.fullmatch(typed := self.text(name)):
+            raise invalid(f"{typed[:40]!r} isn't an amount of US dollars, such as 5 or 0.50.")
+        return int(Decimal(typed) * MICROS_PER_USD)
+
+    def optional_micros(self, name: str) -> int | None:
+        return self.micros(name) if self.text(name) else None
+
+    def choice(self, name: str, enum: Any) -> Any:
+        """The value of a protobuf enum that a word names. No word is the unspecified one."""
+        values: Mapping[str, int] = dict(enum.items())
+        prefix = enum.Name(0).removesuffix("UNSPECIFIED")
+        key = prefix + (self.text(name).upper() or "UNSPECIFIED")
+        if key not in values:
+            raise invalid(f"{self.text(name)[:40]!r} isn't a choice for {name}.")
+        return values[key]
+
+    @property
+    def request_id(self) -> str:
+        """The page keeps it until the form succeeds, so that sending it twice does it once."""
+        return self.text("request_id") or new_id("req")

@@ -1,0 +1,115 @@
+"""Templates, and the filters through which everything in them passes as text."""
+
+import hashlib
+import zlib
+from collections.abc import Mapping
+from decimal import Decimal
+from http import HTTPStatus
+from urllib.parse import quote, urlencode
+
+import jinja2
+from aiohttp import web
+from google.protobuf.message import Message
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from crewline.common.v1.identity_pb2 import ACTOR_KIND_SYSTEM, Role
+from crewline.execution.v1.timeline_pb2 import Entry
+from crewline.llm.v1.reports_pb2 import Spend
+from crewline_common.access import role_name
+from crewline_common.agents import readable_arguments
+from crewline_common.money import MICROS_PER_USD, dollars
+from crewline_common.visible import visible
+from crewline_console.diffs import diff_blocks
+
+MOST_MARKDOWN_CHARACTERS = 20_000
+HUES = 8
+
+# Lists, emphasis and code only. A model's words load nothing, lead nowhere and hide nothing.
+_MARKDOWN = (
+    MarkdownIt("commonmark", {"html": False, "breaks": True})
+    .enable("table")
+    .disable(["link", "image", "autolink", "reference", "entity"])
+)
+
+
+def page(template: str, status: int = HTTPStatus.OK, **context: object) -> web.Response:
+    return web.Response(text=render(template, **context), status=status, content_type="text/html")
+
+
+def render(template: str, **context: object) -> str:
+    return _TEMPLATES.get_template(template).render(context)
+
+
+def wants_json(request: web.Request) -> bool:
+    return request.headers.get("Accept") == "application/json"
+
+
+def fingerprint(message: Message) -> str:
+    """Changes when the message does."""
+    return hashlib.sha256(message.SerializeToString(deterministic=True)).hexdigest()[:16]
+
+
+def _shown(value: object) -> object:
+    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _prose(text: str) -> Markup:
+    if len(text) > MOST_MARKDOWN_CHARACTERS:
+        return Markup("<pre>{}</pre>").format(visible(text))
+    return Markup(_MARKDOWN.render(visible(text)))
+
+
+def _word(message: Message, field: str) -> str:
+    """An enum field's value without its prefix, such as `awaiting_merge`. Empty if unspecified."""
+    values = message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number  # type: ignore[union-attr]
+    if not (number := getattr(message, field)) or number not in values:
+        return ""
+    return str(values[number].name.removeprefix(values[0].name.removesuffix("UNSPECIFIED")).lower())
+
+
+def _cost(spend: Spend) -> str:
+    return "~" * bool(spend.estimated_calls) + dollars(spend.cost_micros)
+
+
+def _author(entry: Entry) -> str:
+    actor = entry.event.actor
+    if actor.kind == ACTOR_KIND_SYSTEM or not actor.id:
+        return entry.event.scope.agent or "crewline"
+    return actor.name or actor.id
+
+
+def _url(path: str, query: Mapping[str, object]) -> str:
+    given = {name: value for name, value in query.items() if value not in ("", None)}
+    return f"{path}?{urlencode(given, quote_via=quote, safe='/')}" if given else path
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("crewline_console"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=_shown,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.globals |= {
+    "url": lambda path, /, **query: _url(path, query),
+    "ROLES": [role_name(role) for role in Role.values() if role],
+}
+_TEMPLATES.filters |= {
+    "amount": lambda micros: f"{Decimal(micros) / MICROS_PER_USD:f}",
+    "arguments": readable_arguments,
+    "author": _author,
+    "cost": _cost,
+    "counted": lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
+    "diff_blocks": diff_blocks,
+    "dollars": dollars,
+    "fingerprint": fingerprint,
+    "hue": lambda name: zlib.crc32(name.encode()) % HUES,
+    "number": "{:,}".format,
+    "prose": _prose,
+    "role_name": role_name,
+    "spaced": lambda word: word.replace("_", " "),
+    "word": _word,
+}

@@ -1,0 +1,1 @@
+"""A module for each screen, with the forms that it sends."""

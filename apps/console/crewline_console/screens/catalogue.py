@@ -1,0 +1,121 @@
+"""Providers' keys, and the models that a workspace has switched on."""
+
+from collections.abc import Iterable
+
+from aiohttp import web
+
+from crewline.llm.v1 import catalog_pb2 as pb
+from crewline.llm.v1.bindings_pb2 import (
+    BINDING_LEVEL_WORKSPACE,
+    ResolveBindingRequest,
+    SetBindingRequest,
+)
+from crewline.llm.v1.chat_pb2 import Prices
+from crewline.llm.v1.providers_pb2 import (
+    ListProvidersRequest,
+    Provider,
+    RemoveProviderRequest,
+    SetProviderRequest,
+)
+from crewline_common.errors import CrewlineError
+from crewline_console.roles import least_role
+from crewline_console.visit import WORKSPACE, Screens, Visit
+
+KEYS = f"{WORKSPACE}/settings/keys"
+CATALOGUE = f"{WORKSPACE}/settings/catalogue"
+
+screens = Screens()
+
+
+def usable_first(models: Iterable[pb.Model]) -> list[pb.Model]:
+    return sorted(models, key=lambda model: (not model.active, not model.available))
+
+
+@screens.get(KEYS)
+async def keys(visit: Visit) -> web.Response:
+    request = ListProvidersRequest(workspace_id=visit.workspace.id)
+    listed = await visit.peers.providers.ListProviders(request)
+    providers = sorted(listed.providers, key=lambda each: not each.HasField("update_time"))
+    return await visit.page("keys.html", providers=providers, holds_keys=listed.caller_holds_keys)
+
+
+@screens.post(KEYS)
+async def set_key(visit: Visit) -> web.Response:
+    form, name = visit.form, visit.form.text("provider")
+    if form.ticked("remove"):
+        await visit.peers.providers.RemoveProvider(RemoveProviderRequest(provider=name))
+        return visit.done(f"The key for {name} is erased.")
+    request = SetProviderRequest(
+        provider=name, key=form.text("key") or None, base_url=form.text("base_url")
+    )
+    provider = (await visit.peers.providers.SetProvider(request)).provider
+    if not provider.ready or visit.role < least_role("llm.CatalogService.SyncModels"):
+        return visit.done("Saved.")
+    return visit.done(f"Saved. {await _sync(visit, name)} {await _adopt(visit, provider)}")
+
+
+@screens.get(CATALOGUE)
+async def catalogue(visit: Visit) -> web.Response:
+    request = pb.ListModelsRequest(workspace_id=visit.workspace.id, search=visit.form.text("q"))
+    models = (await visit.peers.catalog.ListModels(request)).models
+    return await visit.page("catalogue.html", models=usable_first(models))
+
+
+@screens.post(f"{CATALOGUE}/sync")
+async def sync(visit: Visit) -> web.Response:
+    return visit.done(await _sync(visit) or "No provider is set up yet. Add a key first.")
+
+
+@screens.post(f"{CATALOGUE}/switch")
+async def switch(visit: Visit) -> web.Response:
+    await switch_model(visit, visit.form.text("model"), visit.form.ticked("active"))
+    return visit.done()
+
+
+@screens.post(f"{CATALOGUE}/add")
+async def add(visit: Visit) -> web.Response:
+    form = visit.form
+    prices = {
+        kind: form.optional_micros(kind)
+        for kind in ("input", "output", "cache_read", "cache_write")
+    }
+    request = pb.AddModelRequest(
+        workspace_id=visit.workspace.id,
+        model=form.text("model"),
+        prices=Prices(**prices),
+        context_window=form.count("context") or None,
+        supports_tool_calling=form.ticked("tools"),
+    )
+    return visit.done(f"{(await visit.peers.catalog.AddModel(request)).model.id} is on.")
+
+
+async def switch_model(visit: Visit, model: str, active: bool) -> None:
+    await visit.peers.catalog.SetModelsActive(
+        pb.SetModelsActiveRequest(workspace_id=visit.workspace.id, models=[model], active=active)
+    )
+
+
+async def _sync(visit: Visit, *providers: str) -> str:
+    request = pb.SyncModelsRequest(workspace_id=visit.workspace.id, providers=providers)
+    return " ".join(
+        f"{each.provider} was skipped: {each.error}"
+        if each.error
+        else f"{each.provider} lists {each.listed} models, {each.added} of them new."
+        for each in (await visit.peers.catalog.SyncModels(request)).providers
+    )
+
+
+async def _adopt(visit: Visit, provider: Provider) -> str:
+    """A key alone is enough to start: with no default model, the recommended one becomes it."""
+    bindings, workspace_id = visit.peers.bindings, visit.workspace.id
+    default = await bindings.ResolveBinding(ResolveBindingRequest(workspace_id=workspace_id))
+    if default.binding.model or not (model := provider.recommended_model):
+        return ""
+    try:
+        await switch_model(visit, model, active=True)
+        await bindings.SetBinding(
+            SetBindingRequest(workspace_id=workspace_id, level=BINDING_LEVEL_WORKSPACE, model=model)
+        )
+    except CrewlineError:
+        return "Choose a default model next."
+    return f"{model} is now the default model."

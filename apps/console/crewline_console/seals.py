@@ -1,0 +1,51 @@
+"""Tickets, cookies and CSRF tokens. Any replica with the same secret reads those of another."""
+
+import base64
+import hmac
+import secrets
+
+from cachetools import TTLCache
+from cryptography.fernet import Fernet, InvalidToken
+
+TICKET_SECONDS = 300
+SESSION_SECONDS = 14 * 24 * 3600
+
+
+class Seals:
+    def __init__(self, secret: str) -> None:
+        self._secret = secret.encode()
+        self._tickets = Fernet(base64.urlsafe_b64encode(self._derive("ticket")))
+        self._cookies = Fernet(base64.urlsafe_b64encode(self._derive("cookie")))
+        self._redeemed: TTLCache[str, bool] = TTLCache(10_000, TICKET_SECONDS)
+        # A browser doesn't keep one host's cookies apart by port, and each home has a console.
+        self.cookie_name = f"crewline_{self._derive('name').hex()[:8]}"
+
+    def ticket(self, token: str) -> str:
+        return self._tickets.encrypt(f"{secrets.token_hex(16)} {token}".encode()).decode()
+
+    def redeem(self, ticket: str) -> str:
+        """The ticket's token, the first time. Empty for one that is old, used or forged."""
+        number, _, token = _opened(self._tickets, ticket, TICKET_SECONDS).partition(" ")
+        if not token or number in self._redeemed:
+            return ""
+        self._redeemed[number] = True
+        return token
+
+    def cookie(self, token: str) -> str:
+        return self._cookies.encrypt(token.encode()).decode()
+
+    def token_in(self, cookie: str) -> str:
+        return _opened(self._cookies, cookie, SESSION_SECONDS)
+
+    def csrf(self, token: str) -> str:
+        return self._derive(f"csrf {token}").hex()
+
+    def _derive(self, purpose: str) -> bytes:
+        return hmac.digest(self._secret, purpose.encode(), "sha256")
+
+
+def _opened(seal: Fernet, sealed: str, seconds: int) -> str:
+    try:
+        return seal.decrypt(sealed, ttl=seconds).decode()
+    except (InvalidToken, ValueError):
+        return ""
