@@ -79,13 +79,11 @@ class Models:
         )
         if len(active := self.catalog.ListModels(request).models) == 1:
             return active[0].id
-        if active:
-            raise CommandError(
-                f"Several models are on. Choose one, as in `--model {active[0].id}`."
-            )
         for name in (set_up := self.providers.set_up()):
             if recommended := self.providers.stored[name].recommended_model:
                 return recommended
+        if active:
+            raise CommandError(f"Several models are on: choose, as in `--model {active[0].id}`.")
         if set_up:
             raise CommandError(
                 f"Choose a model with `--model {set_up[0]}/MODEL`; `crewline model sync` and "

@@ -167,7 +167,7 @@ def _token_id(install: Install, project_id: str, name_or_id: str) -> str:
     if len(found) != 1:
         how_many = "several tokens" if found else "no token"
         raise CommandError(
-            f"The project has {how_many} called {name_or_id!r}. `crewline token list` gives the ids."
+            f"The project has {how_many} called {name_or_id!r}. See `crewline token list`."
         )
     return found[0]
 

@@ -240,12 +240,13 @@ def use(
     routing: Annotated[
         Routing | None, typer.Option(help="How OpenRouter chooses among its upstreams.")
     ] = None,
+    enable: Annotated[bool, typer.Option("--enable", help="Switch it on, if it is off.")] = False,
     as_json: Json = False,
 ) -> None:
     """Make a model the workspace's default, or with -p a project's, or an area's or an agent's."""
     install = connect()
     slot, whose = _slot(install, project, agent, area, session, embedding)
-    chosen = Models(install).prepare(model, ask_provider=False)
+    chosen = Models(install).prepare(model, enable=enable, ask_provider=False)
     request = bindings_pb2.SetBindingRequest(model=chosen.id, **slot)
     if routing:
         name = "UNSPECIFIED" if routing == Routing.NONE else routing.name

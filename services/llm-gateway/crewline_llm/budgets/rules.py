@@ -140,8 +140,10 @@ class Unpriced:
     """No limit can hold a cost that isn't known."""
 
 
-class Crowded:
-    """There is room, but other calls hold it for now."""
+class Crowded(NamedTuple):
+    """There is room in this account, but other calls hold it for now."""
+
+    key: Key
 
 
 def admit(worst: WorstCase, accounts: Sequence[Account]) -> Admitted | Refused | Unpriced | Crowded:
@@ -156,6 +158,7 @@ def admit(worst: WorstCase, accounts: Sequence[Account]) -> Admitted | Refused |
     needed = worst.micros
     if needed > tightest.room:
         return Refused(tightest, needed)
-    if any(needed > account.room - account.held_micros for account in limits):
-        return Crowded()
+    for account in limits:
+        if needed > account.room - account.held_micros:
+            return Crowded(account.key)
     return Admitted(worst, limited=True)

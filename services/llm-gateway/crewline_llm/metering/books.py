@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import orjson
 import sqlalchemy as sa
@@ -74,25 +75,36 @@ class Books:
         self._batches = Batcher(self._commit)
         self._live: set[str] = set()
         self._released = asyncio.Event()
+        self._lines: WeakValueDictionary[Key, asyncio.Lock] = WeakValueDictionary()
+        self._tended = self._truce_ends = time.monotonic()
 
     async def hold(self, row: Row, worst: WorstCase) -> Admitted:
         """Waits while only other calls' holds are in the way. Whoever gets a hold must settle."""
-        while True:
-            released, asked = self._released, self._batches.submit(Opening(row, worst))
-            try:
-                answer = await asyncio.shield(asked)
-            except BaseException:
-                # The hold may be written all the same, and nothing will be sent under it.
-                asked.add_done_callback(lambda _: self.settle(row, billed=False))
-                raise
-            if isinstance(answer, Admitted):
-                self._live.add(row.id)
-                return answer
-            if isinstance(answer, CrewlineError):
-                raise answer
-            with suppress(TimeoutError):
-                async with asyncio.timeout(RECHECK_SECONDS):
-                    await released.wait()
+        answer = await self._ask(row, worst)
+        while isinstance(crowded := answer, Crowded):
+            # Only the first in line asks again, or every release would cost a question from each.
+            async with self._lines.setdefault(crowded.key, asyncio.Lock()):
+                released = self._released
+                while (answer := await self._ask(row, worst)) == crowded:
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(RECHECK_SECONDS):
+                            await released.wait()
+                    released = self._released
+        assert isinstance(answer, Admitted)
+        self._live.add(row.id)
+        return answer
+
+    async def _ask(self, row: Row, worst: WorstCase) -> Answer:
+        asked = self._batches.submit(Opening(row, worst))
+        try:
+            answer = await asyncio.shield(asked)
+        except BaseException:
+            # The hold may be written all the same, and nothing will be sent under it.
+            asked.add_done_callback(lambda _: self.settle(row, billed=False))
+            raise
+        if isinstance(answer, CrewlineError):
+            raise answer
+        return answer
 
     def settle(self, row: Row, *, billed: bool) -> asyncio.Future[Answer]:
         """Releases the row's hold and, if it was billed, writes it. Only the first time counts."""
@@ -109,9 +121,16 @@ class Books:
             renewal = holds.update().values(expire_time=sa.func.now() + self._lease)
             await self._db.run(renewal.where(holds.c.id.in_(free)))
         expired = sa.select(holds.c.fallback).where(holds.c.expire_time < sa.func.now())
+        found = await self._db.run(expired)
+        last, self._tended = self._tended, time.monotonic()
+        if self._tended - last > (lease := self._lease.total_seconds()) / 2:
+            # The database was away, so the other replicas get time to renew theirs.
+            self._truce_ends = self._tended + lease
+        if self._tended < self._truce_ends:
+            return
         rows = [
             Row(**fallback | {"payer": Payer(**fallback["payer"])})
-            for (fallback,) in await self._db.run(expired)
+            for (fallback,) in found
             if fallback["id"] not in self._live
         ]
         await asyncio.gather(*(self.settle(row, billed=True) for row in rows))

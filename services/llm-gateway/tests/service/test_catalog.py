@@ -34,7 +34,8 @@ def test_a_model_arrives_off_and_keeps_its_curation_while_it_is_gone(
     binding = {"level": "BINDING_LEVEL_PROJECT", "model": found.id}
     refused("MODEL_INACTIVE", gateway.rpc, "SetBinding", **binding)
     refused("MODEL_INACTIVE", gateway.chat, model=found.id)
-    crewline("model", "enable", found.id)
+    assert f"model enable {found.id}" in crewline("model", "use", found.id, code=1).err
+    crewline("model", "use", found.id, "--enable")
 
     hub()
     assert "on, unavailable" in crewline("model", "list").out

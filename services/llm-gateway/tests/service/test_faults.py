@@ -32,7 +32,7 @@ HELLO = [{"role": "user", "content": "Hello"}]
 
 @pytest.fixture(scope="module")
 def cluster(new_module_cluster):
-    return new_module_cluster({"CREWLINE_HOLD_SECONDS": "2"}).start(FIRST)
+    return new_module_cluster({"CREWLINE_HOLD_SECONDS": "3"}).start(FIRST)
 
 
 @pytest.fixture(scope="module")
@@ -111,21 +111,6 @@ def test_a_whole_reply_that_nobody_waits_for_is_still_counted_exactly(gateway, m
     assert (row.usage.cost_micros, row.usage.estimated) == (4500, False)
 
 
-@pytest.mark.rule("CL-01", "RN-058")
-def test_rows_and_keys_outlast_sigterm_and_a_new_master_key(gateway, cluster, second):
-    gateway.bind()
-    cluster.kill(second)
-    old, new = cluster.process(FIRST).environment["CREWLINE_MASTER_KEY"], unique("master-key-")
-    used = gateway.chat().usage
-
-    cluster.restart(FIRST, {"CREWLINE_MASTER_KEY": new, "CREWLINE_PREVIOUS_MASTER_KEY": old})
-
-    assert [row.usage for row in gateway.rows()] == [used]
-    theirs = "SELECT sealed_key FROM credentials WHERE user_id = %s"
-    (stored,) = cluster.sql(FIRST, theirs, [gateway.owner.id])
-    assert Vault(SecretStr(new)).open(stored["sealed_key"]) == KEY
-
-
 @pytest.mark.rule("CL-01")
 @pytest.mark.parametrize(
     "fault", ["RAISE deadlock_detected", "PERFORM pg_terminate_backend(pg_backend_pid())"]
@@ -156,6 +141,32 @@ BALANCE = """
     ) FROM accounts WHERE project_id = :project
 """
 EXPIRE = "UPDATE holds SET expire_time = now() - interval '1 s' WHERE id = :id"
+
+
+@pytest.mark.rule("CL-01")
+def test_calls_in_flight_outlast_a_database_outage_longer_than_their_holds(
+    gateway, model, cluster, second
+):
+    gateway.bind()
+    model.script(Reply("Done.", usage=Usage(1000, 100)))
+    held = model.hold()
+    with ThreadPoolExecutor() as pool:
+        calls = [pool.submit(gateway.chat, at=at) for at in (FIRST, second)]
+        held.wait(2)
+        failures = cluster.log(second).count("chore failed")
+        cluster.stop("postgres")
+        eventually(lambda: cluster.log(second).count("chore failed") > failures + 12)
+        cluster.start("postgres")
+        eventually(
+            lambda: cluster.sql(FIRST, "SELECT bool_and(expire_time > now()) FROM holds")[0][
+                "bool_and"
+            ]
+        )
+        held.release()
+
+    assert [call.result().usage.cost_micros for call in calls] == [4500, 4500]
+    costs = "SELECT cost_micros FROM token_usage WHERE project_id = %s"
+    assert cluster.sql(FIRST, costs, [gateway.project.id]) == [{"cost_micros": 4500}] * 2
 
 
 class Forgetful(Database):
@@ -220,3 +231,17 @@ async def test_holds_settlements_and_expiry_in_any_order_keep_the_books(gateway,
         sum(written.values()),
         0,
     )
+
+
+@pytest.mark.rule("CL-01", "RN-058")
+def test_rows_and_keys_outlast_sigterm_and_a_new_master_key(gateway, cluster):
+    gateway.bind()
+    old, new = cluster.process(FIRST).environment["CREWLINE_MASTER_KEY"], unique("master-key-")
+    used = gateway.chat().usage
+
+    cluster.restart(FIRST, {"CREWLINE_MASTER_KEY": new, "CREWLINE_PREVIOUS_MASTER_KEY": old})
+
+    assert [row.usage for row in gateway.rows()] == [used]
+    theirs = "SELECT sealed_key FROM credentials WHERE user_id = %s"
+    (stored,) = cluster.sql(FIRST, theirs, [gateway.owner.id])
+    assert Vault(SecretStr(new)).open(stored["sealed_key"]) == KEY
