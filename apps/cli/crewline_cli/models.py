@@ -50,6 +50,14 @@ def ensure_model(install: Install, project: Project, name: str | None = None) ->
     return model
 
 
+def check_model(install: Install, name: str | None) -> None:
+    """Refuses what `ensure_model` would for a new project, before one is made."""
+    models = Models(install)
+    request = bindings_pb2.ResolveBindingRequest(workspace_id=install.workspace.id, tools=True)
+    bound = install.stub(BindingServiceStub).ResolveBinding(request).binding.model
+    _fit_for_agents(models.prepare(name or bound or models.default(), enable=False))
+
+
 def price_text(prices: Prices) -> str:
     if not prices.HasField("input"):
         return "with no price"

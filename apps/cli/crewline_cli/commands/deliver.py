@@ -21,7 +21,7 @@ from crewline_cli.delivery.ending import attend
 from crewline_cli.delivery.typed import parse_budget, read_argument
 from crewline_cli.errors import CommandError, UsageError
 from crewline_cli.install import Install, connect
-from crewline_cli.models import ensure_model
+from crewline_cli.models import check_model, ensure_model
 from crewline_cli.output import Json, note, say
 from crewline_cli.projects import choose_project, find_project, list_projects
 from crewline_common.ids import new_id
@@ -151,6 +151,7 @@ def _deliver(
     install = connect()
     project = _existing_project(install, request.kind, name, repo)
     if not project:
+        check_model(install, model)
         project = create_project(install, name or new_name)
     ensure_model(install, project, model)
     if repo:

@@ -28,13 +28,14 @@ from crewline_cli.delivery.ending import (
     show_waiting,
 )
 from crewline_cli.delivery.following import AT_REST, SOON_SECONDS, Follower
-from crewline_cli.delivery.text import counted, line, new_console
+from crewline_cli.delivery.text import line, new_console
 from crewline_cli.delivery.typed import read_argument
 from crewline_cli.documents import plain
 from crewline_cli.errors import CommandError, ExitCode, UsageError
 from crewline_cli.install import connect
 from crewline_cli.output import Json, emit, one_line, say
 from crewline_cli.projects import choose_project, list_projects
+from crewline_cli.spending import many
 
 app = typer.Typer()
 
@@ -68,7 +69,7 @@ def inbox(
     for index, (crew, item) in enumerate(waiting):
         if not index or waiting[index - 1][0] != crew:
             here = sum(other == crew for other, _ in waiting)
-            console.print(line((crew.project.name, "bold"), f": {counted(here, 'decision')}"))
+            console.print(line((crew.project.name, "bold"), f": {many(here, 'decision')}"))
         cards = Cards(crew, console, math.inf if item_id else SHORT_DIFF_LINES)
         cards.show(item)
         cards.show_commands(item)

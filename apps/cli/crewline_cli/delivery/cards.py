@@ -19,8 +19,9 @@ from crewline.git.v1.code_pb2 import GetDiffResponse
 from crewline_cli.commands.code import print_diff
 from crewline_cli.delivery.crew import Crew, patiently
 from crewline_cli.delivery.diffs import changed_lines, get_diff, print_stat
-from crewline_cli.delivery.text import counted, line, quote
+from crewline_cli.delivery.text import line, quote
 from crewline_cli.documents import enum_word, plain
+from crewline_cli.spending import many
 from crewline_common.errors import CrewlineError
 from crewline_common.money import dollars
 
@@ -116,7 +117,7 @@ class Cards:
         if plan.summary:
             quote(self.console, plan.summary)
         for module in plan.modules:
-            size = f"{counted(module.tasks, 'task')}, {counted(module.agents, 'agent')}"
+            size = f"{many(module.tasks, 'task')}, {many(module.agents, 'agent')}"
             self._fact(f"Module {module.name}", f"{size}. {module.reason}".strip())
         self._fact("Setup command", plan.setup_command)
         self._fact("Test command", plan.test_command)

@@ -5,8 +5,9 @@ from rich.console import Console
 from crewline.git.v1.code_pb2 import FileChange, GetDiffRequest, GetDiffResponse
 from crewline.git.v1.code_pb2_grpc import CodeServiceStub
 from crewline_cli.delivery.crew import Crew, patiently
-from crewline_cli.delivery.text import counted, line
+from crewline_cli.delivery.text import line
 from crewline_cli.documents import enum_word
+from crewline_cli.spending import many
 
 
 def get_diff(crew: Crew, base: str, head: str, path: str = "") -> GetDiffResponse:
@@ -30,6 +31,4 @@ def print_stat(console: Console, diff: GetDiffResponse) -> None:
             )
         )
     cut = ", and more than one diff can list" if diff.truncated else ""
-    console.print(
-        f"  {counted(len(diff.files), 'file')}, {counted(changed_lines(diff), 'line')}{cut}"
-    )
+    console.print(f"  {many(len(diff.files), 'file')}, {many(changed_lines(diff), 'line')}{cut}")

@@ -21,6 +21,7 @@ from crewline_cli.delivery.feed import Feed
 from crewline_cli.delivery.keyboard import forget_typeahead
 from crewline_cli.delivery.panel import Panel, agent_table, shown
 from crewline_cli.delivery.text import MESSAGE, duration, print_entry
+from crewline_cli.spending import cost
 from crewline_common.money import dollars
 
 # A delivery's status can change without an entry on the timeline, so it is asked for as well.
@@ -81,7 +82,7 @@ class Follower:
     def _look(self) -> None:
         self.delivery = self.crew.delivery(self.delivery.id)
         spend = self.crew.spend(self.delivery.id)
-        self._spent = "~" * bool(spend.total.estimated_calls) + dollars(spend.total.cost_micros)
+        self._spent = cost(spend.total)
         if self.cards.console.is_interactive:
             runs = self.crew.runs(self.delivery.id)
             cap = dollars(self.crew.cap(self.delivery.id).limit_micros)

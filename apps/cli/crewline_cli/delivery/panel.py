@@ -15,7 +15,7 @@ from crewline.llm.v1.reports_pb2 import GetDeliverySpendResponse
 from crewline_cli.delivery.text import GUTTER, PROSE_WIDTH, line
 from crewline_cli.documents import enum_word
 from crewline_cli.output import safe
-from crewline_common.money import dollars
+from crewline_cli.spending import cost
 
 DRAFT_LINES = 8
 MOST_AGENTS = 12
@@ -82,7 +82,7 @@ def agent_table(runs: Sequence[Run], spend: GetDeliverySpendResponse, width: int
             line((run.scope.agent, "cyan")),
             line((enum_word(RunState, run.state), _STYLES.get(run.state, "dim"))),
             line(run.scope.task_key),
-            line("~" * bool(spent.estimated_calls) + dollars(spent.cost_micros) if spent else ""),
+            line(cost(spent) if spent else ""),
             line((run.activity, "dim")),
         )
     if len(rows) > MOST_AGENTS:

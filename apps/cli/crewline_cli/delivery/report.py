@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from crewline.common.v1.identity_pb2 import ACTOR_KIND_USER
 from crewline.execution.v1.deliveries_pb2 import Delivery
 from crewline.execution.v1.timeline_pb2 import TimelineFilter
-from crewline.llm.v1.reports_pb2 import Share, Spend
+from crewline.llm.v1.reports_pb2 import Spend
 from crewline_cli.delivery.crew import Crew
-from crewline_cli.delivery.text import counted, duration
+from crewline_cli.delivery.text import duration
 from crewline_cli.output import say, table
-from crewline_common.money import dollars
+from crewline_cli.spending import cost, many, share
 
 DECISIONS = ["proposed_action.approved", "proposed_action.denied", "inbox.answered"]
 
@@ -59,7 +59,7 @@ def print_report(report: Report) -> None:
                 line.agent,
                 duration(line.seconds),
                 line.spend.calls,
-                "~" * bool(line.spend.estimated_calls) + dollars(line.spend.cost_micros),
+                cost(line.spend),
                 share(line.spend.cached, line.spend.calls),
                 share(line.spend.reasoning, line.spend.calls),
                 line.decisions,
@@ -68,18 +68,8 @@ def print_report(report: Report) -> None:
         ],
     )
     spend = report.total.spend
-    say(f"The provider stated the cost of {spend.stated_calls} of {counted(spend.calls, 'call')}.")
+    say(f"The provider stated the cost of {spend.stated_calls} of {many(spend.calls, 'call')}.")
     if spend.estimated_calls:
-        say(f"~ {counted(spend.estimated_calls, 'call')} had no reported usage, and was estimated.")
+        say(f"~ {many(spend.estimated_calls, 'call')} had no reported usage, and was estimated.")
     if spend.unpriced_calls:
-        say(
-            f"The cost leaves out {counted(spend.unpriced_calls, 'call')} to a model with no price."
-        )
-
-
-def share(part: Share, calls: int) -> str:
-    """Out of the calls that reported it, with their number when some didn't."""
-    if not part.calls:
-        return "not measured"
-    percent = f"{part.tokens / (part.of_tokens or 1):.0%}"
-    return percent if part.calls == calls else f"{percent} ({part.calls} of {calls} calls)"
+        say(f"The cost leaves out {many(spend.unpriced_calls, 'call')} to a model with no price.")
