@@ -2,10 +2,14 @@
 
 import os
 import pwd
+import re
 import secrets
 import socket
 import subprocess
+from html import unescape
 from pathlib import Path
+from urllib.parse import urlencode
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 from crewline_cli.stack.programs import Program
 from forges.account import Account
@@ -30,6 +34,8 @@ INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2_v1
 [oauth2]
 JWT_SIGNING_ALGORITHM = HS256
+; Short enough that Crewline renews the token before each use.
+ACCESS_TOKEN_EXPIRATION_TIME = 120
 [api]
 MAX_RESPONSE_ITEMS = 2
 [queue]
@@ -76,6 +82,21 @@ class Gitea:
             raise
         token = next(word for word in created.split() if len(word) == 40)
         self.account = Account("gitea", self.url, "/api/v1", self.name, token)
+
+    def agree(self, authorize_url):
+        """Signs in and grants access, as a person does in a browser."""
+        browser = build_opener(ProxyHandler({}), HTTPCookieProcessor())
+
+        def submit(page_url, path, **fields):
+            with browser.open(page_url) as page:
+                hidden = dict(
+                    re.findall(r'hidden" name="(\w+)" value="(.*?)"', page.read().decode())
+                )
+            form = {name: unescape(value) for name, value in hidden.items()} | fields
+            browser.open(self.url + path, urlencode(form).encode()).close()
+
+        submit(f"{self.url}/user/login", "/user/login", user_name=self.name, password=self.password)
+        submit(authorize_url, "/login/oauth/grant", granted="true")
 
     def _listening(self, port, log):
         if self._process.poll() is not None:

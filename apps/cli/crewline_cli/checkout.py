@@ -150,43 +150,29 @@ def send_head(install: Install, project_id: str, checkout: Checkout) -> pb.Check
 
 def copy_in(install: Install, project_id: str, source: str | None = None) -> Start:
     """Gives the project its checkout's HEAD, if it has one here. Called before every delivery."""
-    repositories = install.stub(RepositoryServiceStub)
     if not (repository := repository_of(install, project_id)):
         return Start()
     checkout = _own_checkout(install, repository, source)
-    if not checkout or repository.url:
-        request = pb.GetBranchRequest(project_id=project_id)
-        branch = repositories.GetBranch(request, timeout=PATIENCE_SECONDS).branch
-        warnings = list(repository.warnings)
-        if repository.checkout_path:
-            warnings.append(
-                f"Your checkout isn't at {repository.checkout_path}, so the work starts from its "
-                "last copy. If it has moved, run `crewline repo adopt PATH`."
-            )
-        elif checkout and (checkout.commit != branch.commit or checkout.uncommitted()):
-            warnings.append(
-                f"The work starts from {branch.name} on {repository.url}, not from here."
-            )
-        return Start(branch.name, branch.commit, warnings)
-
-    sent = send_head(install, project_id, checkout)
-    sent.branch = checkout.target(repository)
-    tip = _tips(install, project_id).get(sent.branch, "")
-    imported = repositories.ImportCheckout(
-        pb.ImportCheckoutRequest(
-            project_id=project_id,
-            checkout=sent,
-            pulled_commit=tip if tip and checkout.git.has(tip) else "",
+    if checkout and not repository.url:
+        try:
+            return _import(install, repository, checkout)
+        except CrewlineError as error:
+            # Only a maintainer may move a protected branch, but a developer may start work.
+            if error.reason != Reason.REASON_PERMISSION_DENIED:
+                raise
+    request = pb.GetBranchRequest(project_id=project_id)
+    branch = install.stub(RepositoryServiceStub).GetBranch(request, timeout=PATIENCE_SECONDS).branch
+    warnings = list(repository.warnings)
+    if checkout and (checkout.commit != branch.commit or checkout.uncommitted()):
+        warnings.append(
+            f"The work starts from the project's {branch.name}, not from this checkout."
         )
-    )
-    warnings = list(imported.repository.warnings)
-    if files := checkout.uncommitted():
-        more = f" and {len(files) - FILES_NAMED} more" if len(files) > FILES_NAMED else ""
-        named = ", ".join(files[:FILES_NAMED]) + more
-        warnings.append(f"The agents won't see your uncommitted changes: {named}.")
-    if imported.branch.commit != checkout.commit:
-        warnings.append("The work also builds on merged work that you haven't pulled yet.")
-    return Start(imported.branch.name, imported.branch.commit, warnings)
+    elif not checkout and repository.checkout_path:
+        warnings.append(
+            f"You have no checkout at {repository.checkout_path}, so the work starts from its "
+            "last copy. If it has moved, run `crewline repo adopt PATH`."
+        )
+    return Start(branch.name, branch.commit, warnings)
 
 
 def clone(install: Install, project_id: str, folder: Path, ref: str = "") -> Cloned:
@@ -255,6 +241,24 @@ def repository_of(install: Install, project_id: str) -> pb.Repository | None:
         if error.reason == Reason.REASON_NO_REPOSITORY:
             return None
         raise
+
+
+def _import(install: Install, repository: pb.Repository, checkout: Checkout) -> Start:
+    project_id, branch = repository.project_id, checkout.target(repository)
+    request = pb.ImportCheckoutRequest(project_id=project_id)
+    request.checkout.CopyFrom(send_head(install, project_id, checkout))
+    request.checkout.branch = branch
+    if (tip := _tips(install, project_id).get(branch)) and checkout.git.has(tip):
+        request.pulled_commit = tip
+    imported = install.stub(RepositoryServiceStub).ImportCheckout(request)
+    warnings = list(imported.repository.warnings)
+    if files := checkout.uncommitted():
+        more = f" and {len(files) - FILES_NAMED} more" if len(files) > FILES_NAMED else ""
+        named = ", ".join(files[:FILES_NAMED]) + more
+        warnings.append(f"The agents won't see your uncommitted changes: {named}.")
+    if imported.branch.commit != checkout.commit:
+        warnings.append("The work also builds on merged work that you haven't pulled yet.")
+    return Start(branch, imported.branch.commit, warnings)
 
 
 def _as_path(source: str) -> Path | None:

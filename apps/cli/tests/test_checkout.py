@@ -185,7 +185,7 @@ def test_a_bootstrapped_checkouts_default_branch_is_fed_through_dev(
 
 
 def test_a_clone_knows_its_project_and_takes_later_work(
-    crewline, install, project, new_project, land, pull, tmp_path
+    crewline, install, project, new_project, land, pull, start, user, tmp_path
 ):
     crewline("repo", "create")
     with pytest.raises(CommandError, match="crewline clone"):
@@ -195,6 +195,9 @@ def test_a_clone_knows_its_project_and_takes_later_work(
     new_project()
     assert crewline("code", "file", "a.py", cwd=first.path / "docs").out == "a\n"
     assert (pull(first.path).commit, first.branch) == (merged, "dev")
+    own = Folder(first.path).commit({"mine.py": ""})
+    assert "not from this" in start(cwd=first.path, user=user("developer"))["warnings"][0]
+    assert start(cwd=first.path)["commit"] == own
     pending = checkout.clone(install, project.id, tmp_path / "pending", first.commit)
     assert (pending.branch, Folder(pending.path).head) == ("", first.commit)
 

@@ -74,24 +74,24 @@ def test_the_token_is_in_no_file_argument_log_event_or_error(
 
 
 @pytest.mark.rule("RN-076")
-def test_the_hosts_credential_helpers_and_redirects_get_nothing(
+def test_credential_helpers_and_redirects_get_nothing(
     github, gitlab, crewline, team, cluster, folder, tmp_path
 ):
     github.account.connect(crewline)
     crewline("repo", "adopt", github.account.publish(folder))
-    (tmp_path / ".gitconfig").write_text(f'[credential]\nhelper = "!touch {tmp_path}/asked #"\n')
+    bare = Folder(cluster.data_dir("git") / "repositories" / f"{team.project.id}.git")
+    bare.git("config", "credential.helper", f"!touch {tmp_path}/asked #")
+    github.tokens.clear()
+    with refused("FORGE_AUTH"):
+        team.branch()
 
     def redirect(request):
         raise HttpError(302, "Moved", {"Location": gitlab.url + request.path})
 
-    with configured(cluster, HOME=str(tmp_path)):
-        github.tokens.clear()
-        with refused("FORGE_AUTH"):
-            team.branch()
-        github.before = redirect
-        with refused("FORGE_REFUSED"):
-            team.branch()
-        assert "has moved" in github.account.connect(crewline, code=1).err
+    github.before = redirect
+    with refused("FORGE_REFUSED"):
+        team.branch()
+    assert "has moved" in github.account.connect(crewline, code=1).err
     assert (gitlab.requests, (tmp_path / "asked").exists()) == ([], False)
 
 
@@ -160,6 +160,20 @@ def test_oauth_takes_only_its_own_signed_state_and_renews_its_token(
         crewline("repo", "adopt", url)
         assert team.branch().commit == folder.head
         assert gitlab.tokens != first
+
+
+@pytest.mark.rule("RN-082")
+def test_oauth_with_a_real_gitea(gitea, crewline, cluster, team, folder):
+    app = {"name": "Crewline", "redirect_uris": ["http://127.0.0.1/"], "confidential_client": False}
+    client_id = gitea.account.call("POST", "/user/applications/oauth2", app)["client_id"]
+    forges = {gitea.url: {"provider": "gitea", "oauth_client_id": client_id}}
+    url = gitea.account.publish(folder)
+    with configured(cluster, CREWLINE_FORGES=json.dumps(forges)):
+        command = crewline.spawn("forge", "connect", gitea.url, "--oauth")
+        gitea.agree(command.stderr.readline().split()[-1])
+        assert "as tester" in command.communicate()[0]
+        crewline("repo", "adopt", url)
+        assert team.branch().commit == folder.head
 
 
 @pytest.mark.rule("RN-114")

@@ -4,16 +4,14 @@ from crewline.common.v1.errors_pb2 import Reason
 from crewline.git.v1.repositories_pb2 import Checkout
 from crewline_common.errors import CrewlineError
 from crewline_git.repositories.registry import Repo
-from crewline_git.store.names import checked_commit, checked_ref
+from crewline_git.store.names import checked_commit
 
 
 async def take_in(repo: Repo, checkout: Checkout, pulled_commit: str = "") -> None:
     bare, branch = repo.bare, checkout.branch
     head = await bare.resolve(checked_commit(checkout.commit))
-    mark = f"refs/imported/{checked_ref(branch)}"
-    tip, (last_import,) = await bare.tip(branch), await bare.find(mark)
-    commit = head
-    if tip and tip not in (last_import, pulled_commit):
+    commit, tip = head, await bare.tip(branch)
+    if tip and tip != pulled_commit:
         related = await bare.merge_base(head, tip)
         merged = related and await bare.merge(head, tip, f"Merge Crewline's work into {branch}")
         if not (merged and merged.commit):
@@ -25,4 +23,3 @@ async def take_in(repo: Repo, checkout: Checkout, pulled_commit: str = "") -> No
         commit = merged.commit
     await repo.provider.move(branch, commit, tip)
     await repo.provider.protect(branch)
-    await bare.set_ref(mark, head)

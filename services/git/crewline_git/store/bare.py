@@ -68,6 +68,8 @@ class Bare:
 
     async def set_ref(self, ref: str, commit: str, *, expected: str | None = None) -> None:
         """Moves a ref durably; with `expected`, only from there (NO_COMMIT if it is new)."""
+        folders = [self.directory / folder for folder in Path(ref).parents[:-1]]
+        missing = sum(not folder.exists() for folder in folders)
         try:
             await self.git.run("update-ref", ref, f"{commit}^{{commit}}", *filter(None, [expected]))
         except GitError as error:
@@ -76,7 +78,7 @@ class Bare:
             if "exists; cannot create" in str(error):
                 raise invalid(f"One name can't be the folder of another: {error}") from error
             raise
-        await sync(*(self.directory / folder for folder in Path(ref).parents[:-1]))
+        await sync(*folders[: missing + 1])
 
     async def delete_refs(self, prefixes: Sequence[str]) -> None:
         """Deletes these refs and the ones below them."""
