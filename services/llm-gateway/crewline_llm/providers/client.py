@@ -36,6 +36,8 @@ LISTERS: dict[str, Lister] = {
     "fastembed": fastembed,
 }
 
+_STALE_THINKING = "Invalid `signature` in `thinking` block"
+
 # What reading JSON of the wrong shape raises.
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 
@@ -173,14 +175,8 @@ class ChatAttempt(Attempt):
         if self.provider.dialect not in DIALECTS:
             raise BadRequestError(f"{target.provider} only makes embeddings.", "model")
         self.dialect = DIALECTS[self.provider.dialect]
-        if self.provider.prompt_cache and self.provider.mark_cache:
-            marked = self.provider.mark_cache(target.model, request["messages"])
-            request = {**request, "messages": marked}
-        body = self.dialect.chat_body(self.provider, target, request, limit)
-        try:
-            self._body: bytes | None = orjson.dumps(body)
-        except orjson.JSONEncodeError as error:
-            raise BadRequestError(f"The request can't be sent as JSON: {error}.") from None
+        self._request, self._limit = request, limit
+        self._body: bytes | None = self._encode(request["messages"])
         self._reader = self.dialect.reader(self.provider, target)
         self.usage: Usage = self._reader.usage
 
@@ -226,8 +222,26 @@ class ChatAttempt(Attempt):
                 raise ProviderError(Code.CONNECTION, message, transient=True)
 
     async def _open(self) -> aiohttp.ClientResponse:
-        body, self._body = self._body, None  # An open stream shouldn't keep its prompt in memory.
-        return await self._send(self.dialect.CHAT_PATH, body)
+        body, self._body = self._body, None  # An open stream shouldn't keep a copy of its prompt.
+        try:
+            return await self._send(self.dialect.CHAT_PATH, body)
+        except ProviderError as error:
+            if error.status != 400 or _STALE_THINKING not in error.message:
+                raise
+        # Anthropic ties thinking to the exact history before it, which a summary or a varying
+        # note changes. The refusal was free, and the conversation can go on without the thinking.
+        messages = [{**message, "reasoning_details": []} for message in self._request["messages"]]
+        return await self._send(self.dialect.CHAT_PATH, self._encode(messages))
+
+    def _encode(self, messages: list[Json]) -> bytes:
+        if self.provider.prompt_cache and self.provider.mark_cache:
+            messages = self.provider.mark_cache(self.target.model, messages)
+        request = {**self._request, "messages": messages}
+        body = self.dialect.chat_body(self.provider, self.target, request, self._limit)
+        try:
+            return orjson.dumps(body)
+        except orjson.JSONEncodeError as error:
+            raise BadRequestError(f"The request can't be sent as JSON: {error}.") from None
 
 
 class EmbedAttempt(Attempt):
@@ -245,7 +259,7 @@ class EmbedAttempt(Attempt):
             result = await EMBEDDERS[self.provider.dialect].embed(
                 self.provider, self.target, self._inputs, self._options, self.fetch
             )
-            self.usage = result.usage
+            self.usage, self.billable = result.usage, True
             if len(result.vectors) != len(self._inputs):
                 raise ValueError(f"{len(result.vectors)} vectors for {len(self._inputs)} inputs")
             if len({len(vector) for vector in result.vectors}) != 1 or not result.dimensions:

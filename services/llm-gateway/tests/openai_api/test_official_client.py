@@ -1,10 +1,14 @@
 """The HTTP endpoint, through OpenAI's own client."""
 
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
 import openai
 import pytest
 
 from crewline.llm.v1.limits_pb2 import LIMIT_KIND_PROJECT, SetLimitRequest
 from crewline.llm.v1.limits_pb2_grpc import LimitServiceStub
+from crewline_llm.providers import PROVIDERS
 from crewline_standin import Fault, Reply, Usage, call
 from crewline_standin.catalog import embed
 from harness import eventually
@@ -42,8 +46,8 @@ def test_a_stream_ends_with_usage_only_if_asked(client, bound_model):
     assert last.usage.completion_tokens >= 3
 
 
-@pytest.mark.parametrize("provider", ["openai", "anthropic", "ollama"])
-def test_tools_and_images_work_in_every_dialect(client, model, owner, workspace, provider):
+@pytest.mark.parametrize("provider", [name for name in PROVIDERS if name != "fastembed"])
+def test_tools_and_images_work_at_every_provider(client, model, owner, workspace, provider):
     name = bind(model, owner, workspace, provider)
     model.script(Reply("Looking.", (call("look", at="cat"),), "Hmm."), lambda r: r.results[0])
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,QUJD"}}
@@ -167,3 +171,24 @@ def test_only_a_project_token_is_let_in(client, bound_model, owner):
     with pytest.raises(openai.PermissionDeniedError, match="crewline token create"):
         ask(client.with_options(api_key=owner.token))
     assert bound_model.requests == []
+
+
+@pytest.mark.rule("CL-01")
+def test_a_stream_outlives_the_start_of_a_shutdown(cluster, client, bound_model, ledger):
+    bound_model.script("word " * 10)
+    hold = bound_model.hold(after_frames=5)
+    replica = cluster.replica("llm-gateway")
+    client = client.with_options(base_url=f"{cluster.http_url(replica)}/v1", max_retries=0)
+
+    def turns_new_callers_away():
+        with socket.socket() as probe:
+            return probe.connect_ex((client.base_url.host, client.base_url.port)) != 0
+
+    stream = ask(client, stream=True)
+    with ThreadPoolExecutor() as pool:
+        exit_code = pool.submit(cluster.stop, replica)
+        eventually(turns_new_callers_away)
+        hold.release()
+        assert list(stream)[-1].choices[0].finish_reason == "stop"
+    [row] = ledger()
+    assert (exit_code.result(), row.usage.estimated) == (0, False)

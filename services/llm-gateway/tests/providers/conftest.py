@@ -36,7 +36,8 @@ class Upstream:
         return self.attempt.message()
 
     async def embed(self, provider, inputs, **options):
-        return await self.providers.embed(self.target(provider), inputs, options).whole()
+        self.attempt = self.providers.embed(self.target(provider), inputs, options)
+        return await self.attempt.whole()
 
     async def models(self, provider):
         listed = await self.providers.list_models(self.target(provider))

@@ -51,3 +51,13 @@ async def test_what_cannot_work_is_refused_before_the_network(upstream, model):
     with pytest.raises(BadRequestError, match="only makes embeddings"):
         await upstream.chat("fastembed")
     assert model.requests == model.other_requests == []
+
+
+@pytest.mark.rule("RN-190")
+async def test_fastembed_lists_free_embedding_models_and_knows_no_others(upstream):
+    listed = (await upstream.models("fastembed"))["Xenova/all-MiniLM-L6-v2"]
+    assert (listed.supports_embeddings, listed.input_price) == (True, 0)
+    with pytest.raises(ProviderError) as caught:
+        await upstream.embed("fastembed", ["a"])
+    assert caught.value.code == "model_not_found"
+    assert not upstream.attempt.billable

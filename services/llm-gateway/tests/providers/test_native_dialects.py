@@ -6,6 +6,7 @@ import pytest
 
 from crewline_llm.providers import PROVIDERS, BadRequestError, ProviderError
 from crewline_standin import Fault, Model, Reply, Usage, call
+from crewline_standin.wires.anthropic import SIGNATURE
 
 TOOLS = [{"type": "function", "function": {"name": "look"}}]
 SCHEMA = {"type": "json_schema", "json_schema": {"name": "s", "schema": {"type": "object"}}}
@@ -58,6 +59,23 @@ async def test_anthropic_gets_its_thinking_back_signed(upstream, model, stream):
     thinking, use = model.requests[1].body["messages"][1]["content"]
     assert thinking.keys() == {"type", "thinking", "signature"}
     assert (thinking["thinking"], use["type"]) == ("Let me see.", "tool_use")
+
+
+@pytest.mark.parametrize(
+    ("provider", "kind"), [("anthropic", "thinking"), ("openrouter", "reasoning.text")]
+)
+async def test_thinking_from_a_history_that_has_changed_is_dropped(upstream, model, provider, kind):
+    model.script("Fine.", repeat=True)
+    stale = Fault(400, "messages.1.content.0: Invalid `signature` in `thinking` block.")
+    detail = {"type": kind, "thinking": "Let me see.", "signature": SIGNATURE}
+    said = {"role": "assistant", "content": "Hi", "reasoning_details": [detail]}
+    model.fail(stale)
+    assert (await upstream.chat(provider, [HISTORY[0], said, HISTORY[0]]))["content"] == "Fine."
+    assert [SIGNATURE in str(request.body) for request in model.requests] == [True, False]
+
+    model.fail(stale, times=2)
+    with pytest.raises(ProviderError, match="signature"):
+        await upstream.chat(provider, [HISTORY[0], said, HISTORY[0]])
 
 
 @pytest.mark.parametrize("provider", ["anthropic", "ollama"])

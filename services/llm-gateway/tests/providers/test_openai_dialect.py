@@ -1,6 +1,7 @@
 """What is particular to OpenAI's dialect, and to the providers that speak it."""
 
 import json
+import socket
 from decimal import Decimal
 
 import pytest
@@ -186,6 +187,17 @@ async def test_an_endless_reply_is_cut_off(upstream, model, monkeypatch, stream)
     model.fail(Fault(body=b"x" * 2**21))
     with pytest.raises(ProviderError, match="over 1 MiB"):
         await upstream.chat("openai", stream=stream)
+
+
+async def test_a_proxy_in_the_environment_is_used(upstream, model, monkeypatch):
+    model.script("By proxy.")
+    monkeypatch.setenv("http_proxy", model.origin)
+    monkeypatch.setenv("no_proxy", "elsewhere")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        # Loopback, in a spelling that isn't exempt.
+        target = {"base_url": f"http://[::ffff:127.0.0.1]:{deaf.getsockname()[1]}/v1"}
+        assert (await upstream.chat("openai", target=target))["content"] == "By proxy."
 
 
 async def test_the_generic_provider_asks_for_an_address(upstream):
