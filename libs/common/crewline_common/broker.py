@@ -20,12 +20,13 @@ class Broker:
     def __init__(self, url: str) -> None:
         self._url = url
         self._client: Client | None = None
+        self._stream: JetStreamContext | None = None
         self._connecting = asyncio.Lock()
 
     async def stream(self) -> JetStreamContext:
-        """Connects again after a failure, and makes the stream if NATS has lost its store."""
+        """One object per connection. Makes the stream again if NATS has lost its store."""
         async with self._connecting:
-            if self._client is None or not self._client.is_connected:
+            if not (self._stream and self._client and self._client.is_connected):
                 client = await nats.connect(
                     self._url.split(","),
                     allow_reconnect=False,
@@ -38,8 +39,8 @@ class Broker:
                 except BaseException:
                     await client.close()
                     raise
-                self._client = client
-            return self._client.jetstream()
+                self._client, self._stream = client, client.jetstream()
+            return self._stream
 
     async def close(self) -> None:
         if self._client and self._client.is_connected:

@@ -1,0 +1,1 @@
+"""The team: each agent's prompt and tools."""

@@ -1,0 +1,42 @@
+"""What those who write or review a task are told about it."""
+
+from typing import Any
+
+from crewline.backlog.v1.artifacts_pb2 import GetArchitectureRequest, ListOpenQuestionsRequest
+from crewline.backlog.v1.stories_pb2 import GetStoryRequest
+from crewline.backlog.v1.tasks_pb2 import GetTaskRequest
+from crewline_execution.runs.turn import Turn
+from crewline_execution.workflows.artifacts import newest
+
+
+async def task_facts(turn: Turn) -> dict[str, Any]:
+    peers, project_id = turn.peers, turn.project_id
+    task = (
+        await peers.tasks.GetTask(GetTaskRequest(project_id=project_id, key=turn.scope.task_key))
+    ).task
+    modules = (
+        await peers.artifacts.GetArchitecture(GetArchitectureRequest(project_id=project_id))
+    ).architecture.modules
+    asked = ListOpenQuestionsRequest(
+        project_id=project_id, delivery_id=turn.delivery.id, include_answered=True
+    )
+    facts: dict[str, Any] = {
+        "task": task,
+        "modules": modules,
+        "module": next((module for module in modules if module.name == task.module), None),
+        "questions": (await peers.artifacts.ListOpenQuestions(asked)).questions,
+        "settings": await turn.work.settings(),
+        "instructions": await (await turn.worktree()).instructions(),
+        "story": None,
+    }
+    if task.story_key:
+        found = await peers.stories.GetStory(
+            GetStoryRequest(project_id=project_id, key=task.story_key)
+        )
+        threats = await newest(turn.work, "threat_model", story_key=task.story_key)
+        facts |= {
+            "story": found.story,
+            "rules": found.rules,
+            "security": threats.get("security_requirements", []),
+        }
+    return facts

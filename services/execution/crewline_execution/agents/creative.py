@@ -1,0 +1,91 @@
+"""The creative agent: it talks with the user until the rules are right, and they say "ready"."""
+
+from contextlib import suppress
+from typing import Any
+
+from crewline.backlog.v1.artifacts_pb2 import ListRulesRequest, Rule
+from crewline.common.v1.identity_pb2 import Actor
+from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_RUN
+from crewline.execution.v1.inbox_pb2 import InboxItem
+from crewline.execution.v1.runs_pb2 import Notice
+from crewline_execution import roster
+from crewline_execution.agents import handing_off, repository_tools
+from crewline_execution.runs.agent import Agent
+from crewline_execution.runs.rest import PART_DONE, await_reply
+from crewline_execution.runs.tools import Ending, ToolError
+from crewline_execution.runs.turn import Turn
+from crewline_execution.text import bullets, counted
+from crewline_execution.timeline.journal import record
+from crewline_execution.workflows.artifacts import emit_artifact
+from crewline_execution.workflows.handoffs import Offer
+
+_DELEGATION = roster.system_actor("delegation")
+
+
+async def _rules(turn: Turn) -> list[Rule]:
+    return list(
+        (await turn.peers.artifacts.ListRules(ListRulesRequest(project_id=turn.project_id))).rules
+    )
+
+
+async def _facts(turn: Turn) -> dict[str, Any]:
+    return {"rules": await _rules(turn), "files": await repository_tools.file_list(turn)}
+
+
+async def _await_readiness(turn: Turn) -> None:
+    said = turn.ending.text if turn.ending else ""
+    planning = (
+        turn.delivery.kind == DELIVERY_KIND_RUN and turn.ending and turn.ending.kind != PART_DONE
+    )
+    rules = (
+        [rule for rule in await _rules(turn) if rule.delivery_id == turn.delivery.id]
+        if planning
+        else []
+    )
+    if not rules:
+        return await await_reply(turn)
+    if turn.delivery.delegated and not turn.state.confirmed:
+        return await _confirm(turn, rules, said, None)
+    item = InboxItem(
+        type="ready",
+        summary=f'{counted(len(rules), "rule")} so far. Say "ready" to go ahead, or reply.',
+        detail=bullets(f"{rule.key} {rule.title}: {rule.description}" for rule in rules),
+        approve_label="Ready",
+        answer_label="Reply",
+    )
+    await _confirm(turn, rules, said, turn.work.ask(item).actor)
+
+
+async def _confirm(turn: Turn, rules: list[Rule], said: str, user: Actor | None) -> None:
+    """With no user, it is the user's delegation that confirms."""
+    work, keys = turn.work, [rule.key for rule in rules]
+    # What is written is named for the rules, so that confirming them again repeats none of it.
+    these = f"{turn.delivery.id} up to {keys[-1]}"
+    async with turn.saving(ends_step=False) as tx:
+        for event_type, text in {
+            "readiness.confirmed": f"Ready, with {counted(len(keys), 'rule')}.",
+            "necessity.validated": "The need is validated.",
+        }.items():
+            await record(
+                tx, event_type, Notice(text=text), user or _DELEGATION, turn.scope, key=these
+            )
+    brief = {"title": turn.delivery.title, "summary": said or turn.delivery.text, "rules": keys}
+    await emit_artifact(work, "product_brief", brief, these)
+
+    agreed = f"What we agreed, in {', '.join(keys)}:\n{said}"
+    summary = f"The user asked for this:\n{turn.delivery.text}\n\n{agreed}"
+    offer = Offer(
+        from_agent=turn.agent,
+        to_agent="po",
+        summary=summary,
+        ready_by=(user.id, user.name) if user else None,
+    )
+    turn.state.confirmed = True
+    with suppress(ToolError):
+        await handing_off.offer(turn, offer)
+        turn.ending = Ending(kind=PART_DONE)
+    async with turn.saving(ask=None):
+        pass
+
+
+CREATIVE = Agent("creative", repository_tools.READING, _facts, at_rest=_await_readiness)

@@ -1,0 +1,107 @@
+"""A dev agent: one task, one worktree, one pull request."""
+
+import json
+from typing import Any
+
+from pydantic import Field
+
+from crewline.backlog.v1.artifacts_pb2 import GetArchitectureRequest
+from crewline.backlog.v1.tasks_pb2 import GetTaskRequest
+from crewline_execution.agents import worktree_tools
+from crewline_execution.agents.assignment import task_facts
+from crewline_execution.runs.agent import Agent
+from crewline_execution.runs.tools import Ending, Result, Tool, ToolError
+from crewline_execution.runs.turn import Turn, kept_name
+from crewline_execution.workflows import artifacts, task, testing
+from crewline_execution.workflows.repository import author_of
+
+
+class ListModuleContracts(Tool):
+    """Gives what each module exposes to the others. Build on these, not on their code."""
+
+    async def use(self, turn: Turn) -> str:
+        found = await turn.peers.artifacts.GetArchitecture(
+            GetArchitectureRequest(project_id=turn.project_id)
+        )
+        described = (
+            f"## {module.name} ({module.path or '.'})\n{module.responsibility}\n\n"
+            f"{module.contract or 'It has no contract.'}"
+            for module in found.architecture.modules
+        )
+        return "\n\n".join(described) or "This project has no module map. Read the code instead."
+
+
+class ReportDone(Tool):
+    """Commits your files and runs the project's tests on a clean checkout. If they pass, your work
+    goes to review. If not, you get their output."""
+
+    summary: str = Field(min_length=1)
+    """What changed and why, for the commit and the pull request. A few plain sentences."""
+
+    async def use(self, turn: Turn) -> Result:
+        work, desk = turn.work, turn.desk
+        found = await turn.peers.tasks.GetTask(
+            GetTaskRequest(project_id=turn.project_id, key=turn.scope.task_key)
+        )
+        # A verdict is for one commit, so work that is reported again unchanged needs a new one.
+        again = f"\nRound: {turn.state.reports + 1}" if turn.state.reports else ""
+        message = (
+            f"{found.task.title}\n\n{self.summary}\n\nTask: {found.task.key}{again}\n".replace(
+                "\0", ""
+            )
+        )
+        parents = list(filter(None, (desk.base, desk.merged)))
+        commit, _ = await (await turn.worktree()).commit(
+            message, author_of(turn.agent), parents, kept_name(work, f"{work.id}-done")
+        )
+        if not desk.merged and not await work.platform.workshop.changes(
+            turn.project_id, desk.base, commit
+        ):
+            raise ToolError(
+                "You have changed no file. If nothing needs changing, say so with report_blocked."
+            )
+        tests = await testing.judge(work, commit)
+        if not tests.passed:
+            return Result(
+                f"Not accepted. On a clean checkout, {tests.summary}\n\n{tests.output}", failed=True
+            )
+        turn.state.reports += 1
+        ending = Ending(kind=task.DONE, text=self.summary, data={"commit": commit})
+        return Result(f"{tests.summary} Your work goes to review.", ending=ending)
+
+
+class ReportBlocked(Tool):
+    """Gives the task up until the user steps in. Your work so far is kept."""
+
+    reason: str = Field(min_length=1)
+    """What stops you, what you tried, and what the user could do about it."""
+
+    async def use(self, turn: Turn) -> Result:
+        return Result("The user will be told.", ending=Ending(kind="blocked", text=self.reason))
+
+
+async def _facts(turn: Turn) -> dict[str, Any]:
+    facts = await task_facts(turn)
+    prototype = await artifacts.newest(turn.work, "prototype") if facts["story"] else {}
+    before = await testing.known_report(turn.work, turn.delivery.base_commit)
+    return facts | {
+        "outline": await (await turn.worktree()).outline(),
+        "prototype": json.dumps(prototype, ensure_ascii=False) if prototype else "",
+        "old_failures": before.failed_ids if before else (),
+    }
+
+
+DEV = Agent(
+    "dev",
+    (
+        worktree_tools.Terminal,
+        *worktree_tools.READING,
+        worktree_tools.WriteFile,
+        worktree_tools.EditFile,
+        ListModuleContracts,
+        ReportDone,
+        ReportBlocked,
+    ),
+    _facts,
+    must_call="report_done or report_blocked",
+)

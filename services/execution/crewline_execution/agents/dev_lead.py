@@ -1,0 +1,165 @@
+"""The dev lead: it proposes who works on what, and the plan's card says what that may cost."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from pydantic import Field
+
+from crewline.backlog.v1.artifacts_pb2 import GetArchitectureRequest
+from crewline.backlog.v1.tasks_pb2 import TASK_STATUS_DONE
+from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_RUN
+from crewline.gates.v1.actions_pb2 import Action, ExecutionPlan, Parallelism, Proposal
+from crewline.llm.v1.chat_pb2 import CheckModelRequest
+from crewline.llm.v1.limits_pb2 import LIMIT_KIND_DELIVERY, GetLimitRequest
+from crewline_execution import roster
+from crewline_execution.agents import repository_tools
+from crewline_execution.deliveries import records
+from crewline_execution.runs.agent import Agent
+from crewline_execution.runs.rest import PART_DONE
+from crewline_execution.runs.slots import area_limit
+from crewline_execution.runs.tools import Arguments, Ending, Result, Tool, ToolError
+from crewline_execution.runs.turn import Turn
+from crewline_execution.runs.work import allowed
+from crewline_execution.workflows import caps, crew, preflight
+
+
+class Staffing(Arguments):
+    name: str
+    """The module."""
+    agents: int = Field(ge=1, le=2)
+    """2 only if it has several tasks that don't depend on each other or touch the same files."""
+    reason: str
+
+
+class ProposePlan(Tool):
+    """Puts the plan to the user, with the most that it can cost. Approval starts the dev agents."""
+
+    summary: str
+    """Two or three sentences: what gets built, and in what order."""
+    modules: list[Staffing] = Field(min_length=1)
+    setup_command: str | None = None
+    """Installs the dependencies, with network. Empty if none. Omit to keep the project's."""
+    test_command: str | None = None
+    """Runs all the tests, with no network. Omit to keep the project's."""
+    start_command: str | None = None
+    """Starts the application. Empty for a library or a command-line tool."""
+
+    async def use(self, turn: Turn) -> Result:
+        if turn.delivery.kind != DELIVERY_KIND_RUN:
+            raise ToolError("An advisory session can't start dev work. `crewline run` does that.")
+        action = await _decision(turn, Proposal(execution_plan=await self._plan(turn)))
+        plan = action.proposal.execution_plan
+        await turn.work.set_commands(
+            setup_command=plan.setup_command,
+            test_command=plan.test_command,
+            start_command=plan.start_command,
+        )
+        await crew.adopt_plan(turn.work, plan)
+        await turn.work.finish_action(action)
+        return Result(
+            "The plan is approved, and the dev agents start.", ending=Ending(kind=PART_DONE)
+        )
+
+    async def _plan(self, turn: Turn) -> ExecutionPlan:
+        work, settings = turn.work, await turn.work.settings()
+        tasks = Counter(
+            task.module for task in await crew.tasks_of(work) if task.status != TASK_STATUS_DONE
+        )
+        staffed = {module.name: module for module in self.modules}
+        if not tasks:
+            raise ToolError(
+                "There are no tasks to plan. Tell the user, who can ask the po for them."
+            )
+        if set(staffed) != set(tasks):
+            raise ToolError(
+                f"Staff exactly the modules that have tasks: {', '.join(map(repr, tasks))}."
+            )
+        plan = ExecutionPlan(summary=self.summary)
+        for name in ("setup_command", "test_command", "start_command"):
+            setattr(
+                plan,
+                name,
+                getattr(settings, name) if (given := getattr(self, name)) is None else given,
+            )
+        if not plan.test_command:
+            raise ToolError("The project has no test command yet, so give `test_command`.")
+        environment = replace(
+            await work.environment(),
+            setup_command=plan.setup_command,
+            test_command=plan.test_command,
+        )
+        await preflight.check_toolchain(work.platform.workshop, environment)
+
+        for name, module in staffed.items():
+            plan.modules.add(
+                name=name, agents=module.agents, tasks=tasks[name], reason=module.reason
+            )
+        given_cap = settings.task_cap_micros if settings.HasField("task_cap_micros") else None
+        plan.task_cap_micros = given_cap or await _cap_for_models(turn, plan)
+        plan.dev_ceiling_micros = caps.dev_ceiling(tasks.values(), plan.task_cap_micros)
+        plan.qa_ceiling_micros = tasks.total() * plan.task_cap_micros
+        cap = GetLimitRequest(
+            project_id=turn.project_id, kind=LIMIT_KIND_DELIVERY, subject_id=turn.delivery.id
+        )
+        budget = (await turn.peers.limits.GetLimit(cap)).limit
+        plan.budget_left_micros = max(budget.limit_micros - budget.spent_micros, 0)
+        return plan
+
+
+class RequestParallelism(Tool):
+    """Asks the user to let more dev agents run at once than the area's limit, in this delivery.
+
+    Without it the agents beyond the limit simply wait their turn, so it is rarely worth asking.
+    """
+
+    agents: int = Field(gt=0)
+    """How many at once, in all."""
+    reason: str
+
+    async def use(self, turn: Turn) -> str:
+        running = sum(task.status in crew.CLAIMED for task in await crew.tasks_of(turn.work))
+        wish = Parallelism(area="dev", running=running, requested=self.agents, reason=self.reason)
+        action = await _decision(turn, Proposal(parallelize=wish))
+        granted = action.proposal.parallelize.requested
+        async with (
+            turn.saving(ends_step=False) as tx,
+            records.editing(tx, turn.delivery.id, dev_agents_allowed=granted),
+        ):
+            pass
+        await turn.work.finish_action(action)
+        return f"Approved: {granted} dev agents may run at once."
+
+
+async def _decision(turn: Turn, proposal: Proposal) -> Action:
+    if not allowed(action := await turn.work.decided(proposal)):
+        raise ToolError(f"It was denied. The reason: {action.reason}")
+    return action
+
+
+async def _cap_for_models(turn: Turn, plan: ExecutionPlan) -> int:
+    """Each agent may have a model of its own, and the cap suits the dearest."""
+    needs = []
+    for agent in crew.agents_of(plan):
+        async with turn.work.acting_as(roster.agent_actor(agent), agent):
+            model = await turn.peers.chat.CheckModel(CheckModelRequest(tools=True))
+        needs.append(caps.cap_for_model(model.prices))
+    return max(needs)
+
+
+async def _facts(turn: Turn) -> dict[str, Any]:
+    found = await turn.peers.artifacts.GetArchitecture(
+        GetArchitectureRequest(project_id=turn.project_id)
+    )
+    return {
+        "modules": found.architecture.modules,
+        "tasks": [
+            task for task in await crew.tasks_of(turn.work) if task.status != TASK_STATUS_DONE
+        ],
+        "settings": await turn.work.settings(),
+        "limit": await area_limit(turn.work, "dev"),
+        "files": await repository_tools.file_list(turn),
+    }
+
+
+DEV_LEAD = Agent("dev-lead", (ProposePlan, RequestParallelism, *repository_tools.READING), _facts)

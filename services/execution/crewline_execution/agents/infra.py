@@ -1,0 +1,115 @@
+"""Infra: how the project is built, run and checked, as one pull request."""
+
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any
+
+import yaml
+from pydantic import Field, model_validator
+
+from crewline.backlog.v1.artifacts_pb2 import GetArchitectureRequest
+from crewline_execution.agents import repository_tools
+from crewline_execution.agents.handing_off import hand_off
+from crewline_execution.runs.agent import Agent
+from crewline_execution.runs.tools import Arguments, Ending, Result, Tool, ToolError
+from crewline_execution.runs.turn import Turn
+from crewline_execution.runs.turns import delegate
+from crewline_execution.text import one_line
+from crewline_execution.workflows import preflight
+from crewline_execution.workflows.artifacts import emit_artifact
+from crewline_execution.workflows.documents import propose_documents
+from crewline_execution.workflows.repository import repository_of
+
+FILES = "files"
+
+
+class File(Arguments):
+    path: str
+    content: str = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _can_be_used(self) -> "File":
+        path = PurePosixPath(self.path)
+        if path.is_absolute() or {"..", ".git"} & set(path.parts):
+            raise ValueError("the path must be within the repository")
+        if path.suffix in (".yml", ".yaml"):
+            try:
+                list(yaml.parse(self.content))
+            except yaml.YAMLError as error:
+                raise ValueError(f"it isn't valid YAML: {one_line(str(error), 300)}") from None
+        return self
+
+
+class ProposeInfraFiles(Tool):
+    """Opens the one pull request with the Dockerfile, the compose file and the CI workflow."""
+
+    summary: str
+    files: list[File] = Field(min_length=1)
+    """All but the CI workflow."""
+    ci: str = ""
+    """If CI is wanted: what it is to run, with the exact commands. `infra-workflows` writes it."""
+
+    async def use(self, turn: Turn) -> str:
+        files = {file.path: file.content for file in self.files}
+        if self.ci:
+            ending = await delegate(turn, "infra-workflows", request=self.ci, written=files)
+            if ending.kind != FILES:
+                raise ToolError(
+                    f"infra-workflows wrote nothing. {ending.text} Put the CI file in `files`."
+                )
+            files |= ending.data
+        return await propose_documents(turn, "Add the deployment files", self.summary, files)
+
+
+class HandOff(Tool):
+    """Ends your part, and gives the commands to the dev lead if the sandbox can run them."""
+
+    summary: str
+    setup_command: str
+    """Installs the dependencies. Empty if there are none."""
+    test_command: str = Field(min_length=1)
+    start_command: str = ""
+
+    async def use(self, turn: Turn) -> Result:
+        environment = replace(
+            await turn.work.environment(),
+            setup_command=self.setup_command,
+            test_command=self.test_command,
+        )
+        await preflight.check_toolchain(turn.work.platform.workshop, environment)
+        commands = "\n".join(f"{name}: {command}" for name, command in self if name != "summary")
+        return await hand_off(turn, "dev-lead", f"{self.summary}\n\n{commands}")
+
+
+class EmitWorkflowFiles(Tool):
+    """Gives infra the CI files, and ends your work."""
+
+    summary: str
+    files: list[File] = Field(min_length=1)
+
+    async def use(self, turn: Turn) -> Result:
+        await emit_artifact(turn.work, "infra_delegation_files", self.model_dump())
+        files = {file.path: file.content for file in self.files}
+        return Result("Recorded.", ending=Ending(kind=FILES, text=self.summary, data=files))
+
+
+async def _facts(turn: Turn) -> dict[str, Any]:
+    found = await turn.peers.artifacts.GetArchitecture(
+        GetArchitectureRequest(project_id=turn.project_id)
+    )
+    repository = await repository_of(turn.work)
+    return {
+        "architecture": found.architecture,
+        "settings": await turn.work.settings(),
+        "forge": repository.provider if repository and repository.url else "",
+        "files": await repository_tools.file_list(turn),
+    }
+
+
+INFRA = Agent("infra", (ProposeInfraFiles, HandOff, *repository_tools.READING), _facts)
+WORKFLOWS = Agent(
+    "infra-workflows",
+    (EmitWorkflowFiles, *repository_tools.READING),
+    _facts,
+    must_call="emit_workflow_files",
+)

@@ -1,0 +1,101 @@
+"""QA's sub-agents: one plans what to check, and two review the change."""
+
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field, model_validator
+
+from crewline.backlog.v1.tasks_pb2 import GetTaskRequest
+from crewline.git.v1.code_pb2 import GetDiffRequest
+from crewline_execution.agents.assignment import task_facts
+from crewline_execution.agents.worktree_tools import READING, Terminal
+from crewline_execution.runs.agent import Agent
+from crewline_execution.runs.tools import Arguments, Ending, Result, Tool
+from crewline_execution.runs.turn import Turn
+from crewline_execution.workflows.artifacts import emit_artifact
+from crewline_execution.workflows.review import VERDICT
+
+DIFF_CHARACTERS = 60_000
+
+
+class EmitTestPlan(Tool):
+    """Records the test plan, and ends your work."""
+
+    plan: str
+    """What could go wrong with this change, and how to find out."""
+    criteria: list[str] = Field(min_length=1)
+    """Each a statement that is true or false of the change, with the rule that it comes from."""
+    automation: str
+    """Which criteria the change's own tests prove, and which need trying by hand."""
+
+    async def use(self, turn: Turn) -> Result:
+        found = await turn.peers.tasks.GetTask(
+            GetTaskRequest(project_id=turn.project_id, key=turn.scope.task_key)
+        )
+        subject = {"story_id": found.task.story_key, "task_id": found.task.key}
+        await emit_artifact(turn.work, "test_plan", subject | self.model_dump())
+        return Result("Recorded.", ending=Ending(kind="test_plan"))
+
+
+class Item(Arguments):
+    model_config = ConfigDict(extra="ignore")
+
+    message: str
+    """What is wrong, how to see it, and what would put it right."""
+    blocking: bool
+    """True only if the change must not merge as it is."""
+    path: str = ""
+    line: int = Field(0, ge=0, lt=2**31)
+
+
+class RuleTests(Arguments):
+    rule: str
+    """Such as R-1."""
+    tests: list[str]
+    """The tests that would fail if the rule were broken. Empty if there are none."""
+
+
+class EmitQaVerdict(Tool):
+    """Records your verdict, and ends your work."""
+
+    verdict: Literal["approved", "changes_requested", "needs_user_decision"]
+    summary: str
+    """One or two sentences for the user: what you checked and what you found."""
+    items: list[Item]
+    coverage: list[RuleTests] = Field(default_factory=list)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _plain_items(cls, given: Any) -> Any:
+        """An item that is just a sentence weighs what the verdict says."""
+        if isinstance(given, dict) and isinstance(items := given.get("items"), list):
+            blocking = given.get("verdict") == "changes_requested"
+            given["items"] = [
+                {"message": item, "blocking": blocking} if isinstance(item, str) else item
+                for item in items
+            ]
+        return given
+
+    async def use(self, turn: Turn) -> Result:
+        return Result(
+            "Recorded.", ending=Ending(kind=VERDICT, text=self.summary, data=self.model_dump())
+        )
+
+
+async def _facts(turn: Turn) -> dict[str, Any]:
+    request = GetDiffRequest(
+        project_id=turn.project_id, base=turn.desk.base, head=turn.desk.checkpoint
+    )
+    patches, left_out, room = [], [], DIFF_CHARACTERS
+    for file in (await turn.peers.code.GetDiff(request)).files:
+        if file.truncated or len(file.patch) > room:
+            left_out.append(file.path)
+        else:
+            patches.append(file.patch)
+            room -= len(file.patch)
+    return await task_facts(turn) | {"diff": "".join(patches), "left_out": left_out}
+
+
+STRATEGY = Agent("qa-strategy", (*READING, EmitTestPlan), _facts, must_call="emit_test_plan")
+REVIEWER = Agent(
+    "qa-reviewer", (*READING, Terminal, EmitQaVerdict), _facts, must_call="emit_qa_verdict"
+)

@@ -1,0 +1,91 @@
+"""How an agent with no worktree reads the code that the delivery starts from."""
+
+from crewline.common.v1.errors_pb2 import REASON_NO_REPOSITORY
+from crewline.git.v1 import code_pb2 as pb
+from crewline_common.errors import CrewlineError
+from crewline_execution.runs.tools import Tool
+from crewline_execution.runs.turn import Turn
+
+MAX_PATHS = 300
+MAX_LINES = 400
+MAX_CHARACTERS = 30_000
+
+
+class ListFiles(Tool):
+    """Lists the repository's files."""
+
+    path: str = ""
+    """A folder to keep to."""
+
+    async def use(self, turn: Turn) -> str:
+        return await file_list(turn, self.path) or "The project has no repository yet."
+
+
+class ReadFile(Tool):
+    """Gives a file of the repository, a page at a time."""
+
+    path: str
+    offset: int = 1
+    """The first line to show."""
+
+    async def use(self, turn: Turn) -> str:
+        request = pb.GetFileRequest(
+            project_id=turn.project_id, ref=turn.delivery.base_commit, path=self.path
+        )
+        file = await turn.peers.code.GetFile(request)
+        if file.binary:
+            return f"{self.path} is a binary file of {file.entry.size_bytes:,} bytes."
+        lines, first = file.content.decode(errors="replace").splitlines(), max(self.offset, 1) - 1
+        page = "\n".join(lines[first : first + MAX_LINES])[:MAX_CHARACTERS]
+        last = first + page.count("\n") + 1
+        return page + (
+            f"\n[Lines {first + 1} to {last} of {len(lines)}.]" if last < len(lines) else ""
+        )
+
+
+class Search(Tool):
+    """Finds the lines of the repository that match a regular expression."""
+
+    pattern: str
+    path: str = ""
+    """A folder or file to keep to."""
+
+    async def use(self, turn: Turn) -> str:
+        request = pb.SearchRequest(
+            project_id=turn.project_id,
+            ref=turn.delivery.base_commit,
+            path=self.path,
+            query=self.pattern,
+            regex=True,
+        )
+        found = await turn.peers.code.Search(request)
+        lines = "\n".join(f"{match.path}:{match.line}: {match.text}" for match in found.matches)
+        cut = found.truncated or len(lines) > MAX_CHARACTERS
+        return (lines[:MAX_CHARACTERS] or "Nothing matches.") + (
+            "\n[There is more: narrow it.]" if cut else ""
+        )
+
+
+READING = (ListFiles, ReadFile, Search)
+
+
+async def file_list(turn: Turn, path: str = "") -> str:
+    """Empty if there is no repository. A large folder is shown one level deep."""
+    request = pb.GetTreeRequest(
+        project_id=turn.project_id, ref=turn.delivery.base_commit, path=path, recursive=True
+    )
+    try:
+        entries = (await turn.peers.code.GetTree(request)).entries
+    except CrewlineError as error:
+        if error.reason != REASON_NO_REPOSITORY:
+            raise
+        return ""
+    if len(entries) > MAX_PATHS:
+        request.recursive = False
+        entries = (await turn.peers.code.GetTree(request)).entries
+    paths = [
+        entry.path + "/" * (entry.kind == pb.ENTRY_KIND_FOLDER) for entry in entries[:MAX_PATHS]
+    ]
+    return "\n".join(
+        paths + [f"[and {len(entries) - MAX_PATHS} more]"] * (len(entries) > MAX_PATHS)
+    )

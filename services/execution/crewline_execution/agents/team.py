@@ -1,0 +1,19 @@
+"""Every agent, by name."""
+
+from crewline_execution import roster
+from crewline_execution.agents import creative, dev, dev_lead, infra, qa
+from crewline_execution.runs.agent import Agent
+
+_TEAM = {
+    "creative": creative.CREATIVE,
+    "infra": infra.INFRA,
+    "infra-workflows": infra.WORKFLOWS,
+    "dev-lead": dev_lead.DEV_LEAD,
+    "qa-strategy": qa.STRATEGY,
+    "qa-automation": qa.REVIEWER,
+    "qa-performance-security": qa.REVIEWER,
+}
+
+
+def agent_named(name: str) -> Agent:
+    return dev.DEV if roster.is_dev(name) else _TEAM[name]

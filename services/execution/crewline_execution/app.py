@@ -1,0 +1,102 @@
+"""Wires the execution service."""
+
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import sqlalchemy as sa
+from prometheus_client import Gauge
+
+from crewline.execution.v1 import deliveries_pb2, inbox_pb2, runs_pb2, sessions_pb2, timeline_pb2
+from crewline_common.service import Service
+from crewline_common.settings import ServiceSettings
+from crewline_execution import peers
+from crewline_execution.agents.team import agent_named
+from crewline_execution.deliveries.metrics import measure
+from crewline_execution.deliveries.rpcs import Deliveries
+from crewline_execution.deliveries.team_rpcs import Team
+from crewline_execution.inbox.rpcs import Inbox
+from crewline_execution.platform import Platform
+from crewline_execution.runs import queue, worker
+from crewline_execution.runs.loop import Loop
+from crewline_execution.runs.tables import runs
+from crewline_execution.sandbox import SandboxUnavailableError, Workshop
+from crewline_execution.sandbox.transfer import GitCommits
+from crewline_execution.sessions.lifecycle import close_abandoned
+from crewline_execution.sessions.rpcs import Sessions
+from crewline_execution.timeline.consumer import Consumer
+from crewline_execution.timeline.rpcs import Timeline
+from crewline_execution.workflows import delivery, documents, handoffs, task
+from crewline_execution.workflows.reactions import react
+
+SANDBOX_READY = Gauge("crewline_sandbox_ready", "1 if this replica can run commands.")
+
+
+class Settings(ServiceSettings):
+    data_dir: Path
+    bwrap: str = "bwrap"
+    sandbox: Literal["bubblewrap", "none"] = "bubblewrap"
+    max_runs: int = 100
+    """How many runs one replica advances at once."""
+    heartbeat_timeout_seconds: float = 30
+    conversation_idle_timeout_seconds: float = 8 * 3600
+
+
+async def wire(service: Service[Settings]) -> None:
+    settings, others = service.settings, peers.Peers(service.channel)
+    workshop = Workshop(
+        settings.data_dir / "sandbox", GitCommits(others.transfer), settings.bwrap, settings.sandbox
+    )
+    platform = Platform(service.db, others, service.gates, workshop)
+
+    team = Team(platform)
+    service.serve(deliveries_pb2.DESCRIPTOR, Deliveries(platform))
+    service.serve(inbox_pb2.DESCRIPTOR, Inbox(platform))
+    service.serve(sessions_pb2.DESCRIPTOR, Sessions(platform))
+    service.serve(runs_pb2.DESCRIPTOR, team)
+    service.serve(timeline_pb2.DESCRIPTOR, Timeline(service.db, service.stopping, team.drafts))
+
+    runner = worker.Worker(
+        platform,
+        {
+            queue.AGENT: partial(Loop, team=agent_named),
+            delivery.KIND: delivery.DeliveryFlow,
+            documents.KIND: documents.DocumentsFlow,
+            handoffs.KIND: handoffs.HandoffFlow,
+            task.KIND: task.TaskFlow,
+        },
+        settings.max_runs,
+    )
+    service.repeat(runner.claim, every=worker.POLL_SECONDS, bell=queue.BELL)
+    service.repeat(runner.renew, every=worker.RENEW_SECONDS)
+    service.repeat(runner.renew_grants, every=60)
+    service.cleanup.push_async_callback(runner.drain)
+
+    for name in peers.NAMES:
+        consumer = Consumer(platform, service.broker, name, service.channel(name), react)
+        service.repeat(consumer.follow, every=0)
+
+    heartbeat = timedelta(seconds=settings.heartbeat_timeout_seconds)
+    idle = timedelta(seconds=settings.conversation_idle_timeout_seconds)
+    service.repeat(
+        partial(close_abandoned, platform, heartbeat, idle), every=heartbeat.total_seconds() / 2
+    )
+    service.repeat(partial(measure, platform), every=15, bell=delivery.FINISHED_BELL)
+    service.repeat(partial(_prune, platform), every=3600, bell=delivery.FINISHED_BELL)
+    service.repeat(partial(_probe, service, workshop), every=300)
+
+
+async def _prune(platform: Platform) -> None:
+    unfinished = await platform.db.run(sa.select(runs.c.id).where(~runs.c.finished))
+    await platform.workshop.prune({run.id for run in unfinished})
+
+
+async def _probe(service: Service[Settings], workshop: Workshop) -> None:
+    try:
+        await workshop.probe()
+        ready = True
+    except SandboxUnavailableError:
+        ready = False
+    SANDBOX_READY.set(ready)
+    await service.set_ready(ready)

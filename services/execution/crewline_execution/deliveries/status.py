@@ -1,0 +1,75 @@
+"""A delivery's status, which is never stored: it follows from its runs and the inbox."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from crewline.execution.v1 import deliveries_pb2 as pb
+from crewline.execution.v1.inbox_pb2 import InboxItem
+from crewline_common.database import Row
+from crewline_execution.inbox.items import gather
+from crewline_execution.platform import Platform
+from crewline_execution.runs.tables import runs
+from crewline_execution.runs.waits import SLOT
+
+_BY_PHASE = {
+    "paused": pb.DELIVERY_STATUS_PAUSED,
+    "cancelling": pb.DELIVERY_STATUS_WORKING,
+    "merged": pb.DELIVERY_STATUS_MERGED,
+    "cancelled": pb.DELIVERY_STATUS_CANCELLED,
+}
+# A run that is due this soon, and has asked nothing, is only catching its breath.
+MOVING = sa.or_(
+    runs.c.running,
+    runs.c.woken,
+    runs.c.awaits == SLOT,
+    runs.c.ask.is_(None)
+    & (runs.c.awaits == "")
+    & (runs.c.due < sa.text("now() + interval '2 seconds'")),
+)
+
+
+async def with_status(platform: Platform, row: Row) -> pb.Delivery:
+    delivery: pb.Delivery = row.delivery
+    if row.phase != "open":
+        delivery.status = _BY_PHASE[row.phase]
+        return delivery
+    delivery.status = pb.DELIVERY_STATUS_WORKING
+    unfinished = await platform.db.run(
+        sa.select(MOVING.label("moving"), runs.c.awaits, runs.c.ask).where(
+            runs.c.delivery_id == row.id, ~runs.c.finished
+        )
+    )
+    waits = {run.ask.id if run.ask else run.awaits for run in unfinished} - {"", SLOT}
+    moving = any(run.moving for run in unfinished)
+    if moving and not waits:
+        return delivery
+    items = await gather(platform, row.project_id, row.id)
+    for item in items:
+        delivery.pending_commit = (
+            item.action.proposal.git_merge.result_commit or delivery.pending_commit
+        )
+    # A wait that has left the inbox has been decided, and its run is about to hear of it.
+    if not moving and waits <= {item.id for item in items}:
+        _hold(delivery, items)
+    return delivery
+
+
+def _hold(delivery: pb.Delivery, items: Sequence[InboxItem]) -> None:
+    """An open question holds nothing up, and a tripped agent only if nothing else does."""
+    items = sorted(
+        (item for item in items if item.type != "open_question"),
+        key=lambda item: item.type == "agent_tripped",
+    )
+    first = next((item for item in items if item.type == "git_merge"), None) or next(
+        (item for item in items if item.origin and item.type != "agent_tripped"),
+        items[0] if items else None,
+    )
+    if first:
+        waiting = (
+            pb.DELIVERY_STATUS_AWAITING_MERGE
+            if first.type == "git_merge"
+            else pb.DELIVERY_STATUS_AWAITING_USER
+        )
+        delivery.status = pb.DELIVERY_STATUS_BLOCKED if first.origin else waiting
+        delivery.reason, delivery.origin = first.summary, first.origin

@@ -1,0 +1,217 @@
+"""InboxService. A decision goes to the owner of the wait, with the token of whoever made it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from crewline.backlog.v1.artifacts_pb2 import AnswerQuestionRequest, ListOpenQuestionsRequest
+from crewline.backlog.v1.stories_pb2 import PromoteStoriesRequest, ReturnStoryRequest
+from crewline.backlog.v1.tasks_pb2 import UnblockTaskRequest
+from crewline.common.v1.identity_pb2 import Caller
+from crewline.execution.v1 import inbox_pb2 as pb
+from crewline.execution.v1.runs_pb2 import Notice
+from crewline.gates.v1.actions_pb2 import ApproveActionRequest, DenyActionRequest
+from crewline.gates.v1.verdicts_pb2 import OverruleVerdictRequest
+from crewline.llm.v1.limits_pb2 import LIMIT_KIND_WORKSPACE, SetLimitRequest
+from crewline_common.access import require_role
+from crewline_common.database import Row, Transaction
+from crewline_common.errors import invalid, not_found, wrong_state
+from crewline_common.money import dollars
+from crewline_common.rpcs import as_caller
+from crewline_execution.inbox.items import gather
+from crewline_execution.platform import Platform
+from crewline_execution.runs import queue
+from crewline_execution.runs.tables import runs
+from crewline_execution.runs.waits import FAILURE_ID, Answer, suggested_raise
+from crewline_execution.sessions import conversation
+from crewline_execution.text import one_line, users_text
+from crewline_execution.timeline.journal import record
+from crewline_execution.workflows import breaker
+
+
+@dataclass
+class Decision:
+    verb: Literal["approved", "denied", "answered"]
+    caller: Caller
+    text: str = ""
+    always: bool = False
+    amount_micros: int = 0
+
+
+@dataclass
+class Inbox:
+    platform: Platform
+
+    async def list_inbox(
+        self, request: pb.ListInboxRequest, caller: Caller
+    ) -> pb.ListInboxResponse:
+        return pb.ListInboxResponse(
+            items=await gather(self.platform, caller.scope.project_id, request.delivery_id)
+        )
+
+    async def approve(self, request: pb.ApproveRequest, caller: Caller) -> pb.ApproveResponse:
+        decision = Decision("approved", caller, always=request.always)
+        return pb.ApproveResponse(item=await self._decide(request.item_id, decision))
+
+    async def deny(self, request: pb.DenyRequest, caller: Caller) -> pb.DenyResponse:
+        decision = Decision("denied", caller, users_text(request.reason, "The reason"))
+        return pb.DenyResponse(item=await self._decide(request.item_id, decision))
+
+    async def answer(self, request: pb.AnswerRequest, caller: Caller) -> pb.AnswerResponse:
+        text = "" if request.amount_micros else users_text(request.text, "The answer")
+        decision = Decision("answered", caller, text, amount_micros=request.amount_micros)
+        return pb.AnswerResponse(item=await self._decide(request.item_id, decision))
+
+    async def _decide(self, item_id: str, decision: Decision) -> pb.InboxItem:
+        project_id = decision.caller.scope.project_id
+        items = await gather(self.platform, project_id)
+        if not (item := next((each for each in items if each.id.lower() == item_id.lower()), None)):
+            raise not_found(
+                f"Nothing called {one_line(item_id, 40)} waits. `crewline inbox` lists what does."
+            )
+        _check_offered(item, decision)
+        if item.type == "ready" and decision.text.lower().rstrip(".!") == "ready":
+            decision.verb = "approved"
+
+        asking = await queue.find(
+            self.platform.db,
+            runs.c.project_id == project_id,
+            ~runs.c.finished,
+            runs.c.ask.is_not(None),
+        )
+        askers = [run for run in asking if run.ask.id == item.id]
+        with as_caller():
+            passed_on = await self._pass_on(item, askers, decision)
+        async with self.platform.changing(project_id) as tx:
+            if not passed_on:
+                await self._settle_here(tx, item, decision)
+            if not item.HasField("action"):
+                said = f"{decision.verb.capitalize()}: {item.summary}"
+                scope = item.scope if item.scope.workspace_id else decision.caller.scope
+                await record(tx, "inbox.answered", Notice(text=said), decision.caller.actor, scope)
+            ids = [run.id for run in askers]
+            await tx.execute(runs.update().where(runs.c.id.in_(ids)).values(ask=None))
+            await queue.wake(
+                tx,
+                runs.c.project_id == project_id,
+                runs.c.id.in_(ids) | (runs.c.awaits == item.id) | (runs.c.stage == "build"),
+            )
+        return item
+
+    async def _pass_on(self, item: pb.InboxItem, askers: list[Row], decision: Decision) -> bool:
+        """False if the decision is execution's own."""
+        peers, project_id, text = (
+            self.platform.peers,
+            decision.caller.scope.project_id,
+            decision.text,
+        )
+        match "action" if item.HasField("action") else item.type, decision.verb:
+            case "action", "approved":
+                await peers.actions.ApproveAction(
+                    ApproveActionRequest(
+                        project_id=project_id, action_id=item.id, always=decision.always
+                    )
+                )
+            case "action", _:
+                await peers.actions.DenyAction(
+                    DenyActionRequest(project_id=project_id, action_id=item.id, reason=text)
+                )
+            case "open_question", _:
+                asked = await peers.artifacts.ListOpenQuestions(
+                    ListOpenQuestionsRequest(project_id=project_id)
+                )
+                text = text or next(
+                    (each.suggestion for each in asked.questions if each.key == item.id), ""
+                )
+                await peers.artifacts.AnswerQuestion(
+                    AnswerQuestionRequest(project_id=project_id, key=item.id, answer=text)
+                )
+            case "story_promotion", "approved":
+                promotion = await peers.stories.PromoteStories(
+                    PromoteStoriesRequest(project_id=project_id, keys=[item.id])
+                )
+                if promotion.failures:
+                    raise wrong_state(promotion.failures[0].refusal)
+            case "story_promotion", _:
+                await peers.stories.ReturnStory(
+                    ReturnStoryRequest(project_id=project_id, key=item.id, reason=text)
+                )
+            case "task_blocked", "approved" | "answered":
+                await peers.tasks.UnblockTask(
+                    UnblockTaskRequest(project_id=project_id, key=item.scope.task_key, hint=text)
+                )
+            case "verdict", "approved" if askers:
+                change = askers[0].state
+                await peers.verdicts.OverruleVerdict(
+                    OverruleVerdictRequest(
+                        project_id=project_id,
+                        pull_request_id=change["pull_request_id"],
+                        commit=change["commit"],
+                        reason="Let pass from the inbox.",
+                    )
+                )
+            case "budget", _ if askers:
+                await peers.limits.SetLimit(_raised(askers[0], decision))
+            case _:
+                return False
+        return True
+
+    async def _settle_here(self, tx: Transaction, item: pb.InboxItem, decision: Decision) -> None:
+        caller = decision.caller
+        if item.type == "agent_tripped":
+            await breaker.rearm(tx, caller, item.id)
+            return
+        asker = runs.c.id == item.scope.run_id
+        ask = await tx.scalar(runs.select().with_only_columns(runs.c.ask).where(asker))
+        if not ask or ask.id != item.id:
+            raise wrong_state("Someone has just decided that.")
+        if item.type in ("message", "ready") and decision.verb == "answered":
+            await conversation.say(tx, item.scope, decision.text, caller.actor)
+            return
+        answer = Answer(
+            item_id=item.id,
+            decision=decision.verb,
+            text=decision.text,
+            user_id=caller.actor.id,
+            user_name=caller.actor.name,
+        )
+        # Trying a failed step again must not lose the answer that the step had been given.
+        if not item.id.startswith(FAILURE_ID):
+            await tx.execute(runs.update().where(asker).values(answer=answer.model_dump()))
+
+
+def _check_offered(item: pb.InboxItem, decision: Decision) -> None:
+    require_role(decision.caller, item.least_role)
+    labels = {
+        "approved": item.approve_label,
+        "denied": item.deny_label,
+        "answered": item.answer_label,
+    }
+    if not labels[decision.verb]:
+        commands = {"approved": "approve", "denied": "deny", "answered": "answer"}
+        offered = (
+            f"`crewline {commands[verb]} {item.id}` ({label.lower()})"
+            for verb, label in labels.items()
+            if label
+        )
+        raise invalid(f"{item.id} can't be {decision.verb}. Use {' or '.join(offered)}.")
+    if decision.always and not item.HasField("action"):
+        raise invalid("Only an agent's action can be allowed always.")
+    if decision.verb == "answered" and item.asks_amount != bool(decision.amount_micros):
+        raise invalid(
+            f"{item.id} is answered with {'an amount' if item.asks_amount else 'a text'}."
+        )
+
+
+def _raised(run: Row, decision: Decision) -> SetLimitRequest:
+    limit = run.budget
+    micros = decision.amount_micros or suggested_raise(limit)
+    if micros <= limit.limit_micros:
+        raise invalid(
+            f"It is {dollars(limit.limit_micros)} already. Give the new total, which must be more."
+        )
+    request = SetLimitRequest(kind=limit.kind, subject_id=limit.subject_id, limit_micros=micros)
+    if limit.kind == LIMIT_KIND_WORKSPACE:
+        request.workspace_id = run.scope.workspace_id
+    else:
+        request.project_id = run.project_id
+    return request

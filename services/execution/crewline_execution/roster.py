@@ -1,0 +1,59 @@
+"""Who is on the team, and where each agent stands."""
+
+from crewline.common.v1.identity_pb2 import (
+    ACTOR_KIND_AGENT,
+    ACTOR_KIND_SYSTEM,
+    Actor,
+    Scope,
+)
+from crewline_common import agents
+
+CONVERSATIONAL = agents.CONVERSATIONAL
+QA_REVIEWERS = ("qa-automation", "qa-performance-security")
+_AREAS = {"dev-lead": "dev", "qa": "qa", "infra": "infra"}
+_LEADS = {"appsec": "secops", "infra-workflows": "infra"} | dict.fromkeys(
+    ("qa-strategy", *QA_REVIEWERS), "qa"
+)
+
+DEFAULT_STEPS = 8
+# These have a budget under them, which is what should stop them.
+BUDGETED_STEPS = 60
+
+
+def is_dev(agent: str) -> bool:
+    return agent.startswith("dev-") and agent != "dev-lead"
+
+
+def dev_agents(module: str, count: int) -> list[str]:
+    # A module called `lead` mustn't give its agent the dev lead's name.
+    first = "dev-lead-1" if module == "lead" else f"dev-{module}"
+    return [first, f"dev-{module}-2"][:count]
+
+
+def lead_of(agent: str) -> str:
+    return "dev-lead" if is_dev(agent) else _LEADS.get(agent, "")
+
+
+def area_of(agent: str) -> str:
+    return _AREAS.get(lead_of(agent) or agent, "")
+
+
+def step_limit(agent: str) -> int:
+    """How many model calls one turn may take."""
+    return BUDGETED_STEPS if lead_of(agent) in ("dev-lead", "qa") else DEFAULT_STEPS
+
+
+def agent_actor(agent: str) -> Actor:
+    return Actor(kind=ACTOR_KIND_AGENT, id=agent)
+
+
+def system_actor(name: str) -> Actor:
+    return Actor(kind=ACTOR_KIND_SYSTEM, id=name)
+
+
+def as_agent(scope: Scope, agent: str) -> Scope:
+    """The same work, done by this agent."""
+    theirs = Scope()
+    theirs.CopyFrom(scope)
+    theirs.agent, theirs.area, theirs.lead = agent, area_of(agent), lead_of(agent)
+    return theirs

@@ -1,0 +1,118 @@
+"""An agent's run, as its tools see it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Iterable
+from contextlib import asynccontextmanager
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import BaseModel
+
+from crewline_common.database import Transaction
+from crewline_execution.runs.history import Compaction, Line
+from crewline_execution.runs.tables import messages
+from crewline_execution.runs.tools import Ending
+from crewline_execution.runs.work import Work
+from crewline_execution.sandbox import Worktree
+
+
+class Desk(BaseModel):
+    """Where an agent's files stand."""
+
+    base: str
+    """What its work is compared with, and goes on top of."""
+    checkpoint: str
+    merged: str = ""
+    """A commit that has been merged into the files, and is to be a second parent."""
+    kept: bool = True
+    """False for a reviewer, whose changes to the files are nobody's work."""
+
+
+class AgentState(BaseModel):
+    assignment: dict[str, Any] = {}
+    """What whoever started the run wants its prompt and tools to know."""
+    step_limit: int | None = None
+    desk: Desk | None = None
+    calls_this_turn: int = 0
+    nudges: int = 0
+    reports: int = 0
+    """How many times it has reported its work done."""
+    unattended_turns: int = 0
+    confirmed: bool = False
+    """Readiness has been confirmed once. Only a person confirms it again."""
+    compaction: Compaction = Compaction()
+    command_started: int = -1
+    """The step whose command has been started. One that is found so after a crash was cut off."""
+    last_failure: str = ""
+    repeats: int = 0
+
+
+class Turn:
+    def __init__(self, work: Work) -> None:
+        self.work = work
+        self.peers = work.peers
+        self.project_id = work.project_id
+        self.scope = work.scope
+        self.agent = work.scope.agent
+        self.delivery = work.delivery
+        self.request_id = work.request_id
+        self.state = AgentState(**work.run.state)
+        self.ending = Ending(**work.run.ending) if work.run.ending else None
+        self.lines: list[Line] = []
+        # Files may hold half of a step that a dead worker never stored.
+        self._files_doubtful: bool = work.run.taken_over or work.run.failures > 0
+
+    async def load(self) -> None:
+        stored = sa.select(messages.c.message, messages.c.pinned).order_by(messages.c.position)
+        rows = await self.work.platform.db.run(stored.where(messages.c.run_id == self.work.id))
+        self.lines = [Line(*row) for row in rows]
+
+    @asynccontextmanager
+    async def saving(
+        self, lines: Iterable[Line] = (), *, ends_step: bool = True, **columns: Any
+    ) -> AsyncIterator[Transaction]:
+        """Stores the state, the ending and these new lines, with whatever the block writes."""
+        new = list(lines)
+        rows = [
+            {"run_id": self.work.id, "position": at, "message": line.message, "pinned": line.pinned}
+            for at, line in enumerate(new, len(self.lines))
+        ]
+        ending = self.ending.model_dump() if self.ending else None
+        state = self.state.model_dump()
+        async with self.work.saving(
+            ends_step=ends_step, state=state, ending=ending, **columns
+        ) as tx:
+            if rows:
+                await tx.execute(messages.insert(), rows)
+            yield tx
+        self.lines += new
+
+    @property
+    def desk(self) -> Desk:
+        if not self.state.desk:
+            raise TypeError(f"{self.agent} has no worktree.")
+        return self.state.desk
+
+    async def worktree(self) -> Worktree:
+        workshop = self.work.platform.workshop
+        if self._files_doubtful:
+            await workshop.discard(self.work.id)
+            self._files_doubtful = False
+        environment = await self.work.environment()
+        return await workshop.worktree(
+            self.work.id, environment, self.desk.checkpoint, self.desk.base
+        )
+
+    async def checkpoint(self, worktree: Worktree, meanwhile: Awaitable[None]) -> None:
+        """Makes the files durable. That is most of a step's time, so a call runs beside it."""
+        other = asyncio.ensure_future(meanwhile)
+        try:
+            if self.desk.kept:
+                self.desk.checkpoint = await worktree.checkpoint(kept_name(self.work, self.work.id))
+        finally:
+            await other
+
+
+def kept_name(work: Work, name: str) -> str:
+    """A private name in the repository, which is released when the delivery has merged."""
+    return f"{work.delivery.id}/{name}"

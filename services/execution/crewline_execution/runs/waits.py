@@ -1,0 +1,96 @@
+"""How a step says that it can't go on yet."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+
+from crewline.common.v1.errors_pb2 import ORIGIN_POLICY, REASON_NOT_FOUND
+from crewline.common.v1.identity_pb2 import ACTOR_KIND_USER, ROLE_MAINTAINER, Actor
+from crewline.execution.v1.inbox_pb2 import InboxItem
+from crewline.llm.v1.limits_pb2 import LIMIT_POLICY_ALLOW, GetLimitRequest, Limit, LimitKind
+from crewline_common.errors import CrewlineError
+from crewline_common.money import dollars
+from crewline_execution.peers import Peers
+
+# A wait is checked with its owner this often, in case the event that should end it is lost.
+RECHECK_SECONDS = 60
+SLOT = "slot"
+# How the id of an item starts that stands for a step which failed.
+FAILURE_ID = "err"
+
+
+@dataclass(eq=False)
+class Wait(Exception):  # noqa: N818
+    """Parks the run. When it is woken, the same step starts again from its top."""
+
+    activity: str
+    awaits: str = ""
+    """The id of an action, or `SLOT`."""
+    ask: InboxItem | None = None
+    budget: Limit | None = None
+    recheck: float | None = RECHECK_SECONDS
+    """None when whatever ends the wait commits here, together with the waking."""
+
+
+class Answer(BaseModel):
+    """A person's decision on what a run asked."""
+
+    item_id: str
+    decision: Literal["approved", "denied", "answered"]
+    text: str
+    user_id: str
+    user_name: str
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(kind=ACTOR_KIND_USER, id=self.user_id, name=self.user_name)
+
+
+def refused_limit(error: CrewlineError) -> Limit:
+    """The limit that refused a call. `held_micros` is what the call needed."""
+    facts = error.metadata
+    return Limit(
+        kind=LimitKind.Value(f"LIMIT_KIND_{facts['limit_kind'].upper()}"),
+        subject_id=facts["limit_id"],
+        limit_micros=int(facts["limit_micros"]),
+        spent_micros=int(facts["spent_micros"]),
+        held_micros=int(facts["needed_micros"]),
+    )
+
+
+async def limit_changed(peers: Peers, project_id: str, refused: Limit) -> bool:
+    """Whether the limit that refused a call has been raised, lifted or renewed since."""
+    request = GetLimitRequest(
+        project_id=project_id, kind=refused.kind, subject_id=refused.subject_id
+    )
+    try:
+        now = (await peers.limits.GetLimit(request)).limit
+    except CrewlineError as error:
+        if error.reason != REASON_NOT_FOUND:
+            raise
+        return True
+    raised = now.limit_micros > refused.limit_micros or now.spent_micros < refused.spent_micros
+    return raised or now.policy == LIMIT_POLICY_ALLOW
+
+
+def suggested_raise(limit: Limit) -> int:
+    """Twice as much, and at least enough for two more calls, in whole cents."""
+    micros = max(2 * limit.limit_micros, limit.spent_micros + 2 * limit.held_micros)
+    return -(-micros // 10_000) * 10_000
+
+
+def for_budget(limit: Limit, message: str) -> Wait:
+    """All the runs that one limit stops share one item in the inbox."""
+    kind = LimitKind.Name(limit.kind).removeprefix("LIMIT_KIND_").lower()
+    item = InboxItem(
+        id=f"cap_{kind}_{limit.subject_id}",
+        type="budget",
+        summary=message,
+        least_role=ROLE_MAINTAINER,
+        approve_label=f"Raise it to {dollars(suggested_raise(limit))}",
+        answer_label="Raise it to another amount",
+        asks_amount=True,
+        origin=ORIGIN_POLICY,
+    )
+    return Wait("waiting for more budget", ask=item, budget=limit)

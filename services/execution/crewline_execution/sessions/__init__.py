@@ -1,0 +1,1 @@
+"""Sessions: the conversations in which the work is done."""

@@ -1,0 +1,36 @@
+"""Text that goes into a line of a list, and the limit on what a user may send."""
+
+from collections.abc import Iterable
+
+from crewline.common.v1.errors_pb2 import REASON_TOO_LARGE
+from crewline_common.errors import CrewlineError, invalid
+
+MAX_TEXT_CHARACTERS = 200_000
+
+
+def one_line(text: str, width: int = 120) -> str:
+    line = " ".join(text[: width * 4].replace("\0", " ").split())
+    return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def users_text(text: str, what: str) -> str:
+    """`what` names it in a refusal, such as "The message"."""
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise CrewlineError(
+            REASON_TOO_LARGE,
+            f"{what} has {len(text):,} characters, and the limit is {MAX_TEXT_CHARACTERS:,}. "
+            "Put long material in the repository and name the file.",
+        )
+    if "\0" in text:
+        raise invalid(f"{what} holds a NUL character, so it isn't text. Save it as UTF-8.")
+    if not (text := text.strip()):
+        raise invalid(f"{what} is empty.")
+    return text

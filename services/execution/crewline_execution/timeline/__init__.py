@@ -1,0 +1,1 @@
+"""One numbered history per project, folded from every service's events."""

@@ -1,0 +1,141 @@
+"""Puts each event into a line for people, and says how much it matters."""
+
+from collections.abc import Callable
+from typing import Any
+
+from crewline.backlog.v1 import artifacts_pb2, stories_pb2, tasks_pb2
+from crewline.common.v1.events_pb2 import Event
+from crewline.execution.v1 import deliveries_pb2, inbox_pb2, runs_pb2, sessions_pb2
+from crewline.execution.v1.timeline_pb2 import (
+    WEIGHT_DETAIL,
+    WEIGHT_PROBLEM,
+    WEIGHT_PROGRESS,
+    WEIGHT_STEP,
+    Weight,
+)
+from crewline.gates.v1 import actions_pb2, verdicts_pb2
+from crewline.git.v1 import pull_requests_pb2, repositories_pb2
+from crewline.llm.v1 import limits_pb2
+from crewline_common.money import dollars
+from crewline_common.payloads import payload, unpack
+from crewline_execution.text import one_line
+
+_WEIGHTS = {
+    event_type: weight
+    for weight, event_types in {
+        WEIGHT_PROBLEM: """
+            agent.error delivery.warning task.returned task.gate_resolved dev.tripped
+            handoff.auto_accept_failed budget.threshold_reached bootstrap.step_failed
+            backlog.semantic_duplicate_warned backlog.story_overlap_warned
+        """,
+        WEIGHT_PROGRESS: """
+            message.sent readiness.confirmed handoff.accepted handoff.declined execution.activated
+            delivery.started delivery.paused delivery.resumed delivery.revised delivery.merged
+            delivery.cancelled dev.rearmed task.landed tests.finished repository.created pr.opened
+            proposed_action.approved proposed_action.denied backlog.story_created
+            backlog.task_claimed backlog.task_unblocked artifact.business_rule artifact.module_map
+            artifact.decision_record artifact.open_question artifact.qa_verdict
+            artifact.secops_verdict artifact.threat_model artifact.prototype
+        """,
+        WEIGHT_STEP: "tool.result tests.started history.compacted backlog.task_created pr.merged",
+    }.items()
+    for event_type in event_types.split()
+}
+
+
+def weight_of(event: Event) -> Weight.ValueType:
+    if event.type == "tool.result" and payload(event, runs_pb2.ToolResult).error:
+        # A dev agent's failing command is its ordinary work.
+        return WEIGHT_STEP if event.scope.task_key else WEIGHT_PROBLEM
+    return _WEIGHTS.get(event.type, WEIGHT_DETAIL)
+
+
+def text_of(event: Event) -> str:
+    """The type says what happened, as in `task_claimed`, and the payload says to what."""
+    happened = event.type.rpartition(".")[2].replace("_", " ")
+    if word := _WORDINGS.get(event.payload.TypeName()):
+        return word(unpack(event.payload), happened)
+    return event.type.replace(".", " ").replace("_", " ").capitalize()
+
+
+def _tool_result(result: runs_pb2.ToolResult, _: str) -> str:
+    call = f"{result.tool} {result.request}".strip()
+    return f"{call} → {one_line(result.error, 160)}" if result.error else call
+
+
+def _artifact(artifact: artifacts_pb2.Artifact, kind: str) -> str:
+    fields: dict[str, Any] = dict(artifact.payload.items())
+    if artifact.type == "module_map":
+        return f"Modules: {', '.join(module['name'] for module in fields['modules'])}"
+    gist = next(
+        (
+            fields[name]
+            for name in ("title", "question", "choice", "summary", "reason")
+            if name in fields
+        ),
+        "",
+    )
+    if "verdict" in fields:
+        return one_line(f"{fields['verdict'].replace('_', ' ').capitalize()}. {gist}", 240)
+    return one_line(f"{artifact.key or kind.capitalize()}{': ' if gist else ''}{gist}", 240)
+
+
+def _task(task: tasks_pb2.Task, happened: str) -> str:
+    if task.HasField("block"):
+        return f"{task.key} is blocked. {one_line(task.block.reason, 240)}"
+    return f"{task.key} {happened.removeprefix('task ')}: {one_line(task.title)}"
+
+
+def _handoff(handoff: sessions_pb2.Handoff, happened: str) -> str:
+    how = " automatically" if handoff.automatic and not handoff.reason else ""
+    pair = f"{handoff.from_agent or 'user'} → {handoff.to_agent}"
+    return f"Handoff {pair}: {happened}{how}. {handoff.reason}".strip()
+
+
+def _pipeline(pipeline: verdicts_pb2.Pipeline, _: str) -> str:
+    state = verdicts_pb2.PipelineState.Name(pipeline.state).removeprefix("PIPELINE_STATE_")
+    return f"{pipeline.commit[:8]}: {state.lower().replace('_', ' ')}"
+
+
+def _threshold(reached: limits_pb2.ThresholdReached, _: str) -> str:
+    limit = reached.limit
+    kind = limits_pb2.LimitKind.Name(limit.kind).removeprefix("LIMIT_KIND_").lower()
+    spent = f"{dollars(limit.spent_micros)} of {dollars(limit.limit_micros)} spent"
+    stops = " It stops nothing." if limit.policy == limits_pb2.LIMIT_POLICY_ALLOW else ""
+    return f"The {kind.replace('_qa', ' QA')} budget is at {reached.percent}%: {spent}.{stops}"
+
+
+_BY_PAYLOAD: dict[Any, Callable[[Any, str], str]] = {
+    runs_pb2.Notice: lambda notice, _: notice.text,
+    runs_pb2.AgentError: lambda error, _: error.message,
+    runs_pb2.ToolResult: _tool_result,
+    runs_pb2.DevAgent: lambda agent, happened: f"{agent.name} {happened}.",
+    sessions_pb2.SessionMessage: lambda message, _: message.text,
+    sessions_pb2.Session: lambda session, happened: f"Session {happened}. {session.reason}".strip(),
+    sessions_pb2.Handoff: _handoff,
+    deliveries_pb2.Delivery: lambda it, happened: (
+        f"{happened.capitalize()}: {it.reason or it.title}"
+    ),
+    inbox_pb2.InboxItem: lambda item, _: f"Asked: {item.summary}",
+    actions_pb2.Action: lambda action, happened: f"{happened.capitalize()}: {action.summary}",
+    verdicts_pb2.Pipeline: _pipeline,
+    pull_requests_pb2.PullRequest: lambda it, happened: (
+        f"#{it.number} {happened}: {it.title} {it.url}".strip()
+    ),
+    repositories_pb2.Repository: lambda it, happened: f"Repository {happened}. {it.url}".strip(),
+    limits_pb2.Limit: lambda limit, _: (
+        "A limit was removed."
+        if limit.removed
+        else f"A limit is now {dollars(limit.limit_micros)}."
+    ),
+    limits_pb2.ThresholdReached: _threshold,
+    artifacts_pb2.Artifact: _artifact,
+    artifacts_pb2.OpenQuestion: lambda it, _: one_line(f"{it.key} answered: {it.answer}", 240),
+    artifacts_pb2.DuplicateNotice: lambda notice, _: notice.text,
+    stories_pb2.Epic: lambda epic, _: f"{epic.key}: {one_line(epic.title)}",
+    stories_pb2.Story: lambda it, happened: (
+        f"{it.key} {happened.removeprefix('story ')}: {one_line(it.title)}"
+    ),
+    tasks_pb2.Task: _task,
+}
+_WORDINGS = {kind.DESCRIPTOR.full_name: word for kind, word in _BY_PAYLOAD.items()}

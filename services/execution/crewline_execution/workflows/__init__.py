@@ -1,0 +1,1 @@
+"""What happens between the agents' turns: handoffs, tasks, gates and landing."""

@@ -1,0 +1,36 @@
+"""What a task may cost, and so what a plan can."""
+
+from collections.abc import Collection
+
+from crewline.llm.v1.chat_pb2 import Prices
+from crewline_common.money import MICROS_PER_USD
+from crewline_execution.roster import BUDGETED_STEPS
+from crewline_execution.runs.model import OUTPUT_TOKENS
+
+DEFAULT_TASK_CAP_MICROS = 500_000
+# A module's first task also sets the module up.
+FIRST_TASK_MULTIPLIER = 2
+
+# An average step of a task that uses all of its steps, in tokens.
+_CACHED, _FRESH, _WRITTEN = 30_000, 1_000, 500
+_CENT = MICROS_PER_USD // 100
+
+
+def task_cap(plain_cap: int, *, first_in_module: bool) -> int:
+    return plain_cap * (FIRST_TASK_MULTIPLIER if first_in_module else 1)
+
+
+def dev_ceiling(tasks_per_module: Collection[int], plain_cap: int) -> int:
+    firsts = sum(count > 0 for count in tasks_per_module)
+    others = sum(tasks_per_module) - firsts
+    return others * plain_cap + firsts * task_cap(plain_cap, first_in_module=True)
+
+
+def cap_for_model(prices: Prices) -> int:
+    """The default cap, raised to what a task's steps cost on this model, in whole cents."""
+    read = prices.cache_read if prices.HasField("cache_read") else prices.input
+    step = _CACHED * read + _FRESH * (prices.cache_write or prices.input) + _WRITTEN * prices.output
+    # The last call is admitted only if its worst case fits too.
+    last_hold = 2 * _CACHED * prices.input + OUTPUT_TOKENS * prices.output
+    micros = (BUDGETED_STEPS * step + last_hold) // 1_000_000
+    return max(DEFAULT_TASK_CAP_MICROS, -(-micros // _CENT) * _CENT)

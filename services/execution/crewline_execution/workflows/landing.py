@@ -1,0 +1,150 @@
+"""Merges a pull request, once the tests have passed on exactly what the merge would give."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from crewline.common.v1.errors_pb2 import REASON_BRANCH_MOVED
+from crewline.gates.v1.actions_pb2 import GitMerge, Proposal
+from crewline.git.v1 import pull_requests_pb2 as pulls
+from crewline_common.errors import CrewlineError
+from crewline_execution.runs.work import Work, allowed, once_decided
+from crewline_execution.sandbox import weakened_tests
+from crewline_execution.text import bullets
+from crewline_execution.workflows import repository
+from crewline_execution.workflows.testing import Judgement
+
+MAX_RETURNS = 3
+
+
+@dataclass
+class Merged:
+    commit: str
+
+
+@dataclass
+class Unfit:
+    """It conflicts with its target, or the tests fail on the two together."""
+
+    target_commit: str
+    problem: str
+    detail: str
+
+
+@dataclass
+class Denied:
+    reason: str
+
+
+@dataclass
+class Closed:
+    """Someone closed it on the forge."""
+
+
+@dataclass
+class Moved:
+    """One of its branches is no longer where it was. Nothing has merged."""
+
+    source_commit: str
+
+
+@dataclass
+class Card:
+    """What the user is shown beside the diff, when the merge is theirs to decide."""
+
+    pull_request_ids: Sequence[str]
+    warnings: Sequence[str]
+
+
+async def land(
+    work: Work,
+    pull_request_id: str,
+    commit: str,
+    judge: Callable[[Work, str], Awaitable[Judgement]],
+    card: Callable[[str], Awaitable[Card]] | None,
+) -> Merged | Unfit | Denied | Closed | Moved:
+    """With a `card`, which is given the merged result, it waits for the user's approval."""
+    this = {"project_id": work.project_id, "pull_request_id": pull_request_id}
+    stub = work.peers.pull_requests
+    pull = (await stub.GetPullRequest(pulls.GetPullRequestRequest(**this))).pull_request
+    if pull.state != pulls.PULL_REQUEST_STATE_OPEN:
+        await repository.withdraw_pending(work, "It was decided on the forge.", run_id=work.id)
+        return await _ended(work, pull)
+
+    preview = await stub.PreviewMerge(
+        pulls.PreviewMergeRequest(**this), timeout=repository.FORGE_SECONDS
+    )
+    tests = None
+    if preview.source_commit == commit and not preview.conflicts:
+        tests = await judge(work, preview.result_commit)
+    if not (tests and tests.passed):
+        await repository.withdraw_pending(work, "One of the branches has moved.", run_id=work.id)
+        return _setback(pull, preview, commit, tests)
+
+    merge = pulls.MergeRequest(source_commit=commit, target_commit=preview.target_commit, **this)
+    if card:
+        proposal = await _proposal(work, pull, preview, tests, await card(preview.result_commit))
+        action = await work.propose(proposal, f"/{commit}/{preview.target_commit}")
+        await repository.withdraw_pending(
+            work, "The target has moved.", run_id=work.id, keep=action.id
+        )
+        if not allowed(once_decided(action)):
+            return Denied(action.reason)
+        merge.action_id = action.id
+    try:
+        return await _ended(
+            work, (await stub.Merge(merge, timeout=repository.FORGE_SECONDS)).pull_request
+        )
+    except CrewlineError as error:
+        if error.reason != REASON_BRANCH_MOVED:
+            raise
+        return Moved(commit)
+
+
+def _setback(
+    pull: pulls.PullRequest,
+    preview: pulls.PreviewMergeResponse,
+    commit: str,
+    tests: Judgement | None,
+) -> Moved | Unfit:
+    if preview.source_commit != commit:
+        return Moved(preview.source_commit)
+    if tests:
+        problem = f"The tests fail once it is merged with {pull.target_branch}."
+        return Unfit(preview.target_commit, problem, f"{tests.summary}\n\n{tests.output}")
+    problem = f"It conflicts with {pull.target_branch}."
+    return Unfit(preview.target_commit, problem, bullets(preview.conflicts))
+
+
+async def _ended(work: Work, pull: pulls.PullRequest) -> Merged | Closed:
+    if pull.state == pulls.PULL_REQUEST_STATE_CLOSED:
+        return Closed()
+    if pull.merged_untested:
+        text = f"#{pull.number} was merged on the forge, in a form that the tests haven't run on."
+        await work.announce("delivery.warning", text)
+    return Merged(pull.merge_commit)
+
+
+async def _proposal(
+    work: Work,
+    pull: pulls.PullRequest,
+    preview: pulls.PreviewMergeResponse,
+    tests: Judgement,
+    card: Card,
+) -> Proposal:
+    home = await repository.repository_of(work)
+    changes = await work.platform.workshop.changes(
+        work.project_id, preview.target_commit, preview.result_commit
+    )
+    merge = GitMerge(
+        repository_id=home.id if home else "",
+        pull_request_id=pull.id,
+        target_branch=pull.target_branch,
+        target_commit=preview.target_commit,
+        source_commit=preview.source_commit,
+        title=pull.title,
+        result_commit=preview.result_commit,
+        included_pull_request_ids=card.pull_request_ids,
+        tests=tests.summary,
+        warnings=[*tests.warnings, *weakened_tests(changes), *card.warnings],
+    )
+    return Proposal(git_merge=merge)

@@ -1,0 +1,92 @@
+"""What is settled before a delivery's first paid call: its commands, and how its tests stand."""
+
+from crewline.common.v1.errors_pb2 import REASON_SANDBOX_UNAVAILABLE
+from crewline.common.v1.identity_pb2 import ROLE_MAINTAINER
+from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_RUN
+from crewline.execution.v1.inbox_pb2 import InboxItem
+from crewline_common.errors import CrewlineError
+from crewline_execution.runs.work import Work
+from crewline_execution.sandbox import Environment, Workshop
+from crewline_execution.workflows import testing
+
+OUTPUT_SHOWN_CHARACTERS = 4000
+
+
+async def settle_commands(work: Work) -> bool:
+    """Proposes the commands that the project lacks, from its manifests. False if the user stops."""
+    settings, base = await work.settings(), work.delivery.base_commit
+    has_setup, has_test = settings.HasField("setup_command"), settings.HasField("test_command")
+    if has_setup and has_test:
+        return True
+    found = await work.platform.workshop.propose_commands(work.project_id, base)
+    proposed = {
+        "setup_command": "" if has_setup else found.setup,
+        "test_command": "" if has_test else found.test,
+    }
+    if not (proposed := {name: command for name, command in proposed.items() if command}):
+        return True
+    if settings.test_command and (await testing.report_on(work, base)).passed:
+        return True
+
+    listed = "\n".join(
+        f"{name.replace('_', ' ').capitalize()}: {command}" for name, command in proposed.items()
+    )
+    if work.delivery.automatic:
+        await work.announce("delivery.warning", f"Using what the manifests suggest.\n{listed}")
+    else:
+        item = InboxItem(
+            type="commands",
+            summary="Confirm how this project is set up and tested",
+            detail=f"{listed}\n\nSetup runs in the sandbox with network. You are asked once.",
+            least_role=ROLE_MAINTAINER,
+            approve_label="Use these",
+            deny_label="Cancel the delivery",
+            answer_label="Use another test command",
+        )
+        if (answer := work.ask(item)).decision == "denied":
+            return False
+        if answer.decision == "answered":
+            proposed["test_command"] = answer.text
+    await work.set_commands(**proposed)
+    return True
+
+
+async def check_toolchain(workshop: Workshop, environment: Environment) -> None:
+    if missing := await workshop.check_toolchain(environment):
+        raise CrewlineError(
+            REASON_SANDBOX_UNAVAILABLE,
+            f"The project's commands need {', '.join(missing)}, which the sandbox doesn't have. "
+            "Install it where Crewline runs, or change the commands.",
+        )
+
+
+async def check_baseline(work: Work) -> bool:
+    """Tells the user of tests that already fail or don't exist. False if they stop."""
+    environment = await work.environment()
+    await check_toolchain(work.platform.workshop, environment)
+    report = await testing.report_on(work, work.delivery.base_commit)
+    # A plan brings a test command, and its tasks bring tests.
+    if report.passed or (report.no_tests and work.delivery.kind == DELIVERY_KIND_RUN):
+        return True
+    if report.no_tests:
+        outlook = "Nothing will check the change but its review."
+    elif report.failed_ids:
+        outlook = "The work will pass if nothing new fails."
+    else:
+        outlook = "The agent will have to mend that too, or it will be blocked."
+    summary = f"Before any change, {testing.describe(report)} {outlook}"
+    if work.delivery.automatic and not report.setup_failed:
+        await work.announce("delivery.warning", summary)
+        return True
+    item = InboxItem(
+        type="baseline",
+        summary=summary,
+        detail=f"Nothing has been spent yet.\n\n{report.output[-OUTPUT_SHOWN_CHARACTERS:]}".strip(),
+        least_role=ROLE_MAINTAINER,
+        approve_label="Go on",
+        deny_label="Cancel the delivery",
+    )
+    if work.ask(item).decision == "approved":
+        return True
+    await testing.forget_failures(work)
+    return False

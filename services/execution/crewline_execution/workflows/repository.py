@@ -1,0 +1,124 @@
+"""What the workflows do with the project's repository. Each write is an action first."""
+
+from crewline.common.v1.errors_pb2 import REASON_NO_REPOSITORY, REASON_NOT_FOUND
+from crewline.gates.v1 import actions_pb2 as actions
+from crewline.git.v1 import pull_requests_pb2 as pulls
+from crewline.git.v1 import repositories_pb2 as pb
+from crewline_common.errors import CrewlineError
+from crewline_execution.runs.work import Work, allowed
+from crewline_execution.sandbox import Author, changed_ci
+
+# A forge may be slow, and a first push large.
+FORGE_SECONDS = 600
+
+
+class DeniedError(Exception):
+    """The message says what was denied, by whom, and why."""
+
+
+def author_of(agent: str) -> Author:
+    return Author(f"Crewline {agent}", f"{agent}@crewline.invalid")
+
+
+async def approval(work: Work, proposal: actions.Proposal) -> actions.Action:
+    action = await work.decided(proposal)
+    if not allowed(action):
+        who = action.decider.name or action.decider.id or "Policy"
+        raise DeniedError(f"{who} denied this: {action.summary}. {action.reason}".strip())
+    return action
+
+
+async def repository_of(work: Work) -> pb.Repository | None:
+    try:
+        found = await work.peers.repositories.GetRepository(
+            pb.GetRepositoryRequest(project_id=work.project_id)
+        )
+    except CrewlineError as error:
+        if error.reason != REASON_NO_REPOSITORY:
+            raise
+        return None
+    return found.repository
+
+
+async def is_on_a_forge(work: Work) -> bool:
+    return bool((repository := await repository_of(work)) and repository.url)
+
+
+async def branch(work: Work, name: str) -> pb.Branch:
+    """With no commit if it doesn't exist."""
+    request = pb.GetBranchRequest(project_id=work.project_id, branch=name)
+    try:
+        return (await work.peers.repositories.GetBranch(request, timeout=FORGE_SECONDS)).branch
+    except CrewlineError as error:
+        if error.reason != REASON_NOT_FOUND:
+            raise
+        return pb.Branch(name=name)
+
+
+async def push(work: Work, name: str, commit: str, base: str) -> None:
+    sends_ci_changes = (
+        commit != base
+        and await is_on_a_forge(work)
+        and bool(changed_ci(await work.platform.workshop.changes(work.project_id, base, commit)))
+    )
+    protected = (await branch(work, name)).protected
+    what = actions.GitPush(
+        branch=name, commit=commit, branch_protected=protected, sends_ci_changes=sends_ci_changes
+    )
+    action = await approval(work, actions.Proposal(git_push=what))
+    request = pb.PushBranchRequest(
+        project_id=work.project_id, branch=name, commit=commit, action_id=action.id
+    )
+    await work.peers.repositories.PushBranch(request, timeout=FORGE_SECONDS)
+
+
+async def open_pull_request(work: Work, source: str, target: str, title: str, body: str) -> str:
+    what = actions.GitPullRequest(source_branch=source, target_branch=target, title=title)
+    action = await approval(work, actions.Proposal(git_pull_request=what))
+    request = pulls.OpenPullRequestRequest(
+        project_id=work.project_id,
+        source_branch=source,
+        target_branch=target,
+        title=title,
+        body=body,
+        action_id=action.id,
+    )
+    opened = await work.peers.pull_requests.OpenPullRequest(request, timeout=FORGE_SECONDS)
+    return opened.pull_request.id
+
+
+async def describe_pull_request(work: Work, pull_request_id: str, body: str) -> None:
+    request = pulls.DescribePullRequestRequest(
+        project_id=work.project_id, pull_request_id=pull_request_id, body=body
+    )
+    await work.peers.pull_requests.DescribePullRequest(request)
+
+
+async def close_pull_request(work: Work, pull_request_id: str) -> None:
+    request = pulls.GetPullRequestRequest(
+        project_id=work.project_id, pull_request_id=pull_request_id
+    )
+    if (
+        pull_request_id
+        and (await work.peers.pull_requests.GetPullRequest(request)).pull_request.state
+        == pulls.PULL_REQUEST_STATE_OPEN
+    ):
+        closing = pulls.ClosePullRequestRequest(
+            project_id=work.project_id, pull_request_id=pull_request_id
+        )
+        await work.peers.pull_requests.ClosePullRequest(closing)
+
+
+async def withdraw_pending(work: Work, reason: str, *, run_id: str = "", keep: str = "") -> None:
+    """Takes back the pending actions of one run, or with none named of the whole delivery."""
+    pending = actions.ListActionsRequest(
+        project_id=work.project_id,
+        status=actions.ACTION_STATUS_PENDING,
+        delivery_id=work.delivery.id,
+    )
+    for action in (await work.peers.actions.ListActions(pending)).actions:
+        if action.id != keep and run_id in ("", action.scope.run_id):
+            request = actions.WithdrawActionRequest(
+                project_id=work.project_id, action_id=action.id, reason=reason
+            )
+            await work.peers.actions.WithdrawAction(request)

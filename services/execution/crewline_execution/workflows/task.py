@@ -1,0 +1,387 @@
+"""One task of a delivery: claimed, developed, taken through the gates, and landed or blocked."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from pydantic import Field
+
+from crewline.backlog.v1 import tasks_pb2 as tasks
+from crewline.common.v1.errors_pb2 import (
+    ORIGIN_MODEL,
+    ORIGIN_POLICY,
+    REASON_BUDGET_EXHAUSTED,
+    Origin,
+)
+from crewline.common.v1.identity_pb2 import ACTOR_KIND_USER
+from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_RUN
+from crewline.execution.v1.inbox_pb2 import InboxItem
+from crewline.execution.v1.runs_pb2 import Notice
+from crewline.gates.v1 import verdicts_pb2 as verdicts
+from crewline.git.v1.transfer_pb2 import UploadRequest
+from crewline.llm.v1 import limits_pb2 as limits
+from crewline_common.database import Transaction
+from crewline_common.errors import CrewlineError
+from crewline_execution import roster
+from crewline_execution.deliveries import records
+from crewline_execution.runs import queue, turns
+from crewline_execution.runs.tables import runs
+from crewline_execution.runs.turn import AgentState, Desk, kept_name
+from crewline_execution.runs.waits import (
+    RECHECK_SECONDS,
+    Wait,
+    for_budget,
+    limit_changed,
+    refused_limit,
+)
+from crewline_execution.sandbox import SandboxError
+from crewline_execution.text import bullets, one_line
+from crewline_execution.workflows import breaker, caps, descriptions, landing, repository, smoke
+from crewline_execution.workflows.change import Change, ChangeFlow
+from crewline_execution.workflows.flow import Stage
+from crewline_execution.workflows.repository import DeniedError
+from crewline_execution.workflows.review import review
+
+KIND = "task"
+DONE, CAPPED = "done", "capped"
+MAX_DIAGNOSIS_CHARACTERS = 20_000
+
+
+class TaskState(Change):
+    plain_cap_micros: int = 0
+    """Zero where the delivery's cap is the task's."""
+    story_key: str = ""
+    dev_run: str = ""
+    claims: int = 0
+    unblocks: int = 0
+    last_return: str = ""
+    # While it is blocked:
+    reason: str = ""
+    diagnosis: str = ""
+    origin: int = 0
+    retry: str = ""
+    refusal: dict[str, str] = Field(default_factory=dict)
+    """The gateway's, if it was its cap that blocked it."""
+
+
+class TaskFlow(ChangeFlow[TaskState]):
+    state_type = TaskState
+    first_stage = "queued"
+
+    @property
+    def key(self) -> str:
+        return self.work.scope.task_key
+
+    async def step(self) -> None:
+        """Mail is a request to revise the work."""
+        if self.work.has_mail and self.stage in ("develop", "publish", "gates", "land"):
+            return await self._revise()
+        await super().step()
+
+    async def queued(self) -> None:
+        work, state, task = self.work, self.state, await self._task()
+        if task.status != tasks.TASK_STATUS_IN_PROGRESS or task.claims <= state.claims:
+            raise Wait("waiting for an agent", recheck=None)
+        if task.assignee != work.scope.agent:
+            theirs = queue.placed(roster.as_agent(work.scope, task.assignee), work.id)
+            async with work.saving(ends_step=False, **theirs):
+                pass
+            raise Wait("", recheck=0)
+        await self._register_caps(task)
+        unblocked = task.unblocks > state.unblocks
+        hint = task.hint if unblocked else ""
+        state.claims, state.unblocks = task.claims, task.unblocks
+        state.title, state.story_key = f"{task.key}: {task.title}", task.story_key
+        if not state.dev_run or (unblocked and task.from_scratch):
+            await self._start_afresh(hint)
+        else:
+            await self._resume(hint)
+
+    async def _register_caps(self, task: tasks.Task) -> None:
+        if plain := self.state.plain_cap_micros:
+            dev = caps.task_cap(plain, first_in_module=task.first_in_module)
+            for kind, micros in ((limits.LIMIT_KIND_TASK, dev), (limits.LIMIT_KIND_TASK_QA, plain)):
+                request = limits.SetLimitRequest(
+                    project_id=self.project_id,
+                    kind=kind,
+                    subject_id=task.key,
+                    limit_micros=micros,
+                    only_if_absent=True,
+                )
+                await self.peers.limits.SetLimit(request)
+
+    async def _start_afresh(self, hint: str) -> None:
+        work, state = self.work, self.state
+        if old := state.dev_run:
+            name = f"attempts/{work.delivery.id}/{self.key}-{state.attempt + 1}"
+            kept = (await turns.desk_of(work, old)).checkpoint
+            await self.peers.transfer.Upload(
+                iter([UploadRequest(project_id=self.project_id, commit=kept, keep_as=name)])
+            )
+        state.base = (await repository.branch(work, state.target)).commit
+        state.attempt, state.returns, state.commit = state.attempt + bool(old), 0, ""
+        desk = Desk(base=state.base, checkpoint=state.base)
+        async with self.moving_to(self.develop) as tx:
+            await queue.finish(tx, runs.c.id == old)
+            agent = AgentState(assignment={"hint": hint}, desk=desk)
+            state.dev_run = await turns.start_agent(
+                tx, work.request_id("dev"), work.scope, work.scope.agent, agent, work.id
+            )
+
+    async def _resume(self, hint: str) -> None:
+        work, state = self.work, self.state
+        if state.retry and not (hint or work.has_mail):
+            retry, state.retry, state.returns = state.retry, "", 0
+            return await self.go(getattr(self, retry))
+        desk, told = None, ""
+        if state.merge_commit:
+            state.base = (await repository.branch(work, state.target)).commit
+            state.merge_commit = state.pull_request_id = state.commit = ""
+            desk = Desk(base=state.base, checkpoint=state.base)
+            told = "Your task has landed. Your files now hold all of the delivery's work."
+        elif not state.refusal:
+            told = f"You were stopped: {state.reason}\n{state.diagnosis}"
+            told += f"\n\nThe user has unblocked the task. {hint}"
+        elif hint:
+            told = f"The user says: {hint}"
+        state.attempt, state.returns, state.retry, state.refusal = state.attempt + 1, 0, "", {}
+        if work.has_mail:
+            return await self._revise(told, desk)
+        async with self.moving_to(self.develop) as tx:
+            await turns.next_turn(tx, state.dev_run, work.scope, told.strip(), desk)
+
+    async def develop(self) -> None:
+        state = self.state
+        (ending,) = await turns.endings(self.work, state.dev_run)
+        if ending.kind == DONE:
+            state.commit, state.summary = ending.data["commit"], ending.text
+            state.base = (await turns.desk_of(self.work, state.dev_run)).base
+            await self.go(self.publish)
+        elif ending.kind == CAPPED:
+            state.refusal = ending.data
+            await self.give_up(ending.text, ending.text, ORIGIN_POLICY)
+        else:
+            await self.give_up(ending.text, ending.data.get("diagnosis", ending.text), ORIGIN_MODEL)
+
+    async def on_published(self) -> None:
+        await self._move(tasks.TASK_STATUS_IN_REVIEW, self.state.commit)
+
+    async def review(self) -> verdicts.Verdict:
+        state = self.state
+        known = {"summary": state.summary, "last_return": state.last_return}
+        return await review(self.work, state.base, state.commit, state.story_key, known)
+
+    async def description(self, pipeline: verdicts.Pipeline | None) -> str:
+        return await descriptions.of_task(
+            self.work, await self._task(), self.state.summary, pipeline
+        )
+
+    async def card(self, result: str) -> landing.Card:
+        card = await super().card(result)
+        listing = tasks.ListTasksRequest(
+            project_id=self.project_id, delivery_id=self.work.delivery.id
+        )
+        left = [
+            task
+            for task in (await self.peers.tasks.ListTasks(listing)).tasks
+            if task.status != tasks.TASK_STATUS_DONE
+        ]
+        if self.work.delivery.kind == DELIVERY_KIND_RUN and len(left) == 1:
+            failure = await smoke.failure_to_start(self.work, result)
+            card.warnings = [*card.warnings, *([failure.summary] if failure else [])]
+        return card
+
+    async def _revise(self, preface: str = "", desk: Desk | None = None) -> None:
+        work, state, letters = self.work, self.state, await self.work.letters()
+        text = "\n\n".join([preface, *(letter.text for letter in letters)]).strip()
+        outside = next((letter.bring_in for letter in letters if letter.bring_in), "")
+        (dev,) = await queue.find(work.platform.db, runs.c.id == state.dev_run)
+        if not dev.ending:
+            async with self.moving_to(self.develop) as tx:
+                await queue.post(tx, state.dev_run, text)
+                await work.take(tx, letters)
+        else:
+            await repository.withdraw_pending(work, "The work is being revised.", run_id=work.id)
+            desk = desk or await turns.desk_of(work, state.dev_run)
+            if outside:
+                text += await self._merge_into(desk, work.delivery.base_commit, outside)
+                desk.merged = outside
+            state.attempt, state.returns = state.attempt + 1, 0
+            await self._move(tasks.TASK_STATUS_IN_PROGRESS)
+            async with self._returning(text, desk) as tx:
+                await work.take(tx, letters)
+        work.has_mail = False
+
+    async def send_back(self, problem: str, detail: str, bring_in: str = "") -> None:
+        desk = await turns.desk_of(self.work, self.state.dev_run)
+        text = f"Your change came back. {problem}\n\n{detail}".strip()
+        if bring_in:
+            text += await self._merge_into(desk, desk.base, bring_in)
+            desk.base = bring_in
+        await self._move(tasks.TASK_STATUS_IN_PROGRESS)
+        async with self._returning(text, desk) as tx:
+            await self.work.record(
+                tx, "task.returned", Notice(text=one_line(f"{problem} {detail}", 300))
+            )
+
+    @asynccontextmanager
+    async def _returning(self, text: str, desk: Desk) -> AsyncIterator[Transaction]:
+        self.state.last_return = text
+        async with self.moving_to(self.develop) as tx:
+            await queue.finish(tx, runs.c.parent_id == self.work.id, runs.c.area == "qa")
+            told = f"{text}\n\nWhen that is dealt with, call report_done again."
+            await turns.next_turn(tx, self.state.dev_run, self.work.scope, told, desk)
+            yield tx
+
+    async def _merge_into(self, desk: Desk, base: str, other: str) -> str:
+        """Brings another commit's changes into the agent's files, and says what it has to do."""
+        work, run_id = self.work, self.state.dev_run
+        await work.platform.workshop.discard(run_id)
+        files = await work.platform.workshop.worktree(
+            run_id, await work.environment(), desk.checkpoint, desk.base
+        )
+        conflicts = await files.merge(base, other)
+        desk.checkpoint = await files.checkpoint(kept_name(work, run_id))
+        if not conflicts:
+            return "\n\nThe other work is now in your files, so you can reproduce this."
+        return (
+            "\n\nThe other work is now in your files, with conflict markers in these. "
+            f"Edit them so that both sides' intent is kept:\n{bullets(conflicts)}"
+        )
+
+    async def give_up(
+        self, reason: str, diagnosis: str, origin: Origin.ValueType, retry: Stage | None = None
+    ) -> None:
+        state = self.state
+        state.reason, state.origin = one_line(reason, 1000), origin
+        state.diagnosis = diagnosis[-MAX_DIAGNOSIS_CHARACTERS:].replace("\0", "")
+        state.retry = retry.__name__ if retry else ""
+        await self.go(self.block)
+
+    async def block(self) -> None:
+        work, state = self.work, self.state
+        origin = Origin.ValueType(state.origin)
+        block = tasks.Block(
+            reason=state.reason,
+            diagnosis=state.diagnosis,
+            origin=origin,
+            branch=await self._keep_work(),
+        )
+        request = tasks.BlockTaskRequest(
+            project_id=self.project_id,
+            key=self.key,
+            block=block,
+            request_id=work.request_id("block"),
+        )
+        await self.peers.tasks.BlockTask(request)
+        threshold = (await work.settings()).breaker_threshold
+        async with self.moving_to(self.blocked) as tx:
+            # Restarts, budgets and denials aren't the agent's failing.
+            if origin == ORIGIN_MODEL:
+                await breaker.count_block(tx, work, threshold)
+
+    async def _keep_work(self) -> str:
+        """Puts the work so far on a branch, and names it. The checkpoint has it in any case."""
+        work, state = self.work, self.state
+        desk = await turns.desk_of(work, state.dev_run)
+        if desk.checkpoint == desk.base or state.retry == self.publish.__name__:
+            return ""
+        environment, workshop = await work.environment(), work.platform.workshop
+        branch = records.branch_of(work.delivery, f"{self.key}-blocked-{state.claims}")
+        with suppress(DeniedError, SandboxError, Wait):
+            files = await workshop.worktree(state.dev_run, environment, desk.checkpoint, desk.base)
+            author = repository.author_of(work.scope.agent)
+            commit, _ = await files.commit(
+                f"{state.title} (unfinished)", author, [desk.base], kept_name(work, work.id)
+            )
+            if not (
+                await repository.is_on_a_forge(work)
+                and await workshop.scan(environment, desk.base, commit, True)
+            ):
+                await repository.push(work, branch, commit, desk.base)
+                return branch
+        await repository.withdraw_pending(work, "The task is blocked.", run_id=work.id)
+        return ""
+
+    async def blocked(self) -> None:
+        work, state = self.work, self.state
+        if not (task := await self._task()).HasField("block"):
+            return await self.go(self.queued)
+        if state.refusal:
+            limit = refused_limit(CrewlineError(REASON_BUDGET_EXHAUSTED, "", **state.refusal))
+            if not await limit_changed(self.peers, self.project_id, limit):
+                raise for_budget(limit, state.reason)
+        elif await self._overruled():
+            state.retry = self.gates.__name__
+        elif not work.has_mail:
+            work.ask(_blocked_item(task), recheck=RECHECK_SECONDS)
+            return await self._leave_out()
+        await self.peers.tasks.UnblockTask(
+            tasks.UnblockTaskRequest(project_id=self.project_id, key=self.key)
+        )
+        await self.go(self.queued)
+
+    async def _overruled(self) -> bool:
+        """Whether a person has passed the gate that last rejected its commit."""
+        state = self.state
+        if not (state.pull_request_id and state.commit) or state.retry:
+            return False
+        given = (await self.pipeline(state.commit)).verdicts
+        return bool(given) and given[-1].author.kind == ACTOR_KIND_USER
+
+    async def _leave_out(self) -> None:
+        await repository.close_pull_request(self.work, self.state.pull_request_id)
+        await self.peers.tasks.ReleaseTasks(
+            tasks.ReleaseTasksRequest(
+                project_id=self.project_id,
+                keys=[self.key],
+                request_id=self.work.request_id("release"),
+            )
+        )
+        self.state.warnings = [f"{self.state.title} was left out, with whatever depends on it."]
+        self.state.pull_request_id = ""
+        async with self.moving_to(self.done) as tx:
+            await queue.finish(tx, runs.c.parent_id == self.work.id)
+
+    async def landed(self) -> None:
+        await self._move(tasks.TASK_STATUS_DONE, self.state.merge_commit)
+        await self.work.platform.workshop.discard(self.state.dev_run)
+        async with self.moving_to(self.settled) as tx:
+            await breaker.count_approval(tx, self.work)
+
+    async def settled(self) -> None:
+        if not self.work.has_mail:
+            raise Wait("landed", recheck=None)
+        await self._move(tasks.TASK_STATUS_TODO)
+        await self.go(self.queued)
+
+    async def _task(self) -> tasks.Task:
+        return (
+            await self.peers.tasks.GetTask(
+                tasks.GetTaskRequest(project_id=self.project_id, key=self.key)
+            )
+        ).task
+
+    async def _move(self, status: tasks.TaskStatus.ValueType, *commits: str) -> None:
+        request = tasks.MoveTaskRequest(
+            project_id=self.project_id,
+            key=self.key,
+            status=status,
+            pull_request_id=self.state.pull_request_id,
+            commits=commits,
+            request_id=self.work.request_id(f"move {status}"),
+        )
+        await self.peers.tasks.MoveTask(request)
+
+
+def _blocked_item(task: tasks.Task) -> InboxItem:
+    block = task.block
+    kept = f"\n\nThe work so far is on the branch {block.branch}." if block.branch else ""
+    return InboxItem(
+        type="task_blocked",
+        summary=one_line(f"{task.key} is blocked. {block.reason}", 400),
+        detail=block.diagnosis + kept,
+        approve_label="Try again",
+        answer_label="Unblock it with a hint",
+        deny_label="Leave it out",
+        origin=block.origin,
+    )
