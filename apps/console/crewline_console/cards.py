@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 
 from crewline.common.v1.errors_pb2 import REASON_NOT_FOUND
@@ -24,6 +25,13 @@ class Card:
     item: InboxItem
     diff: GetDiffResponse | None = None
     reviews: Sequence[Review] = ()
+
+    @property
+    def id(self) -> str:
+        """Changes with what the card says. An item's time is sometimes only when it was listed."""
+        timeless = copy(self.item)
+        timeless.ClearField("create_time")
+        return f"card-{fingerprint(timeless)}"
 
 
 async def cards_of(visit: Visit, project: Project, items: Sequence[InboxItem]) -> list[Card]:
@@ -51,7 +59,7 @@ async def reviews_of(
 
 async def _card(visit: Visit, project: Project, item: InboxItem) -> Card:
     # A page that refreshes keeps the cards that it has, and names them.
-    shown = f"card-{fingerprint(item)}" in visit.request.headers.get(REFRESH, "").split()
+    shown = Card(project, item).id in visit.request.headers.get(REFRESH, "").split()
     if shown or not item.action.proposal.HasField("git_merge"):
         return Card(project, item)
     merge = item.action.proposal.git_merge

@@ -12,7 +12,7 @@ _CLAUSES = {"that", "which", "with", "for", "where", "so", "to", "in", "on", "an
 
 def name_from_idea(idea: str) -> str:
     """`A link shortener that I can run myself` gives `link-shortener`."""
-    words = re.findall(r"\w+", idea.strip().partition("\n")[0].lower())
+    words = re.findall(r"\w+(?:-\w+)*", idea.strip().partition("\n")[0].lower())
     subject = takewhile(lambda word: word not in _CLAUSES, dropwhile(_OPENERS.__contains__, words))
     return "-".join(list(subject)[:MOST_WORDS])[:MOST_CHARACTERS].strip("-_") or "project"
 

@@ -24,7 +24,6 @@ from crewline_cli.delivery.ending import (
     EXIT_CODES,
     conclude,
     follow_or_detach,
-    project_flag,
     show_waiting,
 )
 from crewline_cli.delivery.following import AT_REST, SOON_SECONDS, Follower
@@ -39,7 +38,7 @@ from crewline_cli.spending import many
 
 app = typer.Typer()
 
-ItemId = Annotated[str, typer.Argument(metavar="ID", help="From `crewline inbox`, or its start.")]
+ItemId = Annotated[str, typer.Argument(metavar="ID", help="From `crewline inbox`.")]
 AnyProject = Annotated[
     str | None,
     typer.Option(
@@ -102,16 +101,15 @@ def approve(
 @app.command()
 def deny(
     item_id: ItemId,
-    reason: Annotated[
-        str, typer.Option(help="The agent reads this. For a merge: what to change.")
-    ] = "",
+    reason: Annotated[str, typer.Option(help="The agent reads this. For a merge: what to change.")],
     project: AnyProject = None,
     as_json: Json = False,
 ) -> None:
     """Refuse something in the inbox."""
+    reason = read_argument(reason, "reason")
     crew, item = _find(item_id, project)
     _require(item, item.deny_label, "denied")
-    decisions.deny(crew, item, reason and read_argument(reason, "reason"))
+    decisions.deny(crew, item, reason)
     _confirm(crew, item, "denied", as_json)
 
 
@@ -138,17 +136,14 @@ def _waiting(name: str | None) -> list[tuple[Crew, InboxItem]]:
 
 
 def _find(item_id: str, project: str | None) -> tuple[Crew, InboxItem]:
-    if not (item_id := item_id.strip()):
-        raise UsageError("The id is empty. `crewline inbox` shows what waits.")
-    found = [each for each in _waiting(project) if each[1].id.startswith(item_id)]
-    found = [each for each in found if each[1].id == item_id] or found
+    found = [each for each in _waiting(project) if each[1].id.lower() == item_id.strip().lower()]
     if not found:
         raise CommandError(
             f"Nothing with the id {item_id!r} waits. `crewline inbox` shows what does."
         )
     if len(found) > 1:
-        choices = ", ".join(f"{item.id} ({crew.project.name})" for crew, item in found)
-        raise UsageError(f"{item_id!r} could be any of: {choices}.")
+        names = ", ".join(crew.project.name for crew, _ in found)
+        raise UsageError(f"Several projects have a {item_id}. Say which with -p: {names}.")
     return found[0]
 
 
@@ -162,7 +157,7 @@ def _require(item: InboxItem, label: str, done: str) -> None:
 
 def _confirm(crew: Crew, item: InboxItem, decision: str, as_json: bool) -> None:
     say(f"{decision.capitalize()}: {one_line(item.summary)}")
-    say(f"`crewline watch {project_flag(crew)}` follows what comes of it.")
+    say(f"`crewline watch {crew.flag}` follows what comes of it.")
     if as_json:
         emit({"id": item.id, "type": item.type, "project": crew.project.name, "decision": decision})
 

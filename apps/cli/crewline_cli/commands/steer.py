@@ -13,7 +13,7 @@ from crewline.execution.v1.runs_pb2_grpc import RunServiceStub
 from crewline.execution.v1.timeline_pb2 import WEIGHT_PROGRESS, TimelineFilter
 from crewline_cli.delivery.chat import Chat
 from crewline_cli.delivery.crew import Crew, patiently
-from crewline_cli.delivery.ending import attend, project_flag
+from crewline_cli.delivery.ending import attend
 from crewline_cli.delivery.typed import parse_budget, read_argument
 from crewline_cli.output import Json, emit, interactive, one_line, say
 from crewline_cli.projects import ProjectOption
@@ -116,7 +116,7 @@ def pause(
     crew = Crew.of(project)
     request = pb.PauseDeliveryRequest(project_id=crew.project.id, delivery_id=delivery_id)
     delivery = crew.install.stub(DeliveryServiceStub).PauseDelivery(request).delivery
-    say(f"Paused: {one_line(delivery.title)}\n`crewline resume {project_flag(crew)}` carries on.")
+    say(f"Paused: {one_line(delivery.title)}\n`crewline resume {crew.flag}` carries on.")
     if as_json:
         emit(delivery)
 
@@ -143,8 +143,10 @@ def cancel(
     request = pb.CancelDeliveryRequest(project_id=crew.project.id, delivery_id=delivery_id)
     delivery = crew.install.stub(DeliveryServiceStub).CancelDelivery(request).delivery
     say(f"Cancelled: {one_line(delivery.title)}")
+    if delivery.status != pb.DELIVERY_STATUS_CANCELLED:
+        say("Steps that are under way finish first.")
     if delivery.head_commit:
-        say(f"`crewline diff {project_flag(crew)} --delivery {delivery.id}` shows what was done.")
+        say(f"`crewline diff {crew.flag} --delivery {delivery.id}` shows what was done.")
     if as_json:
         emit(delivery)
 
@@ -190,4 +192,4 @@ def rearm(
 
 
 def _how_to_follow(crew: Crew) -> str:
-    return f"`crewline watch {project_flag(crew)}` follows the work."
+    return f"`crewline watch {crew.flag}` follows the work."

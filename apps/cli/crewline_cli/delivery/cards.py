@@ -63,19 +63,21 @@ class Cards:
         self.console.print()
         self.console.print(line(("● ", "magenta"), (item.summary, "bold")))
         self.console.print(line(("  " + " · ".join(filter(None, about)), "dim")))
-        if item.detail.strip() not in ("", item.summary, already_said.strip()):
-            quote(self.console, item.detail)
         if item.HasField("action"):
             self._action(item.action)
+        elif item.detail.strip() not in ("", item.summary, already_said.strip()):
+            quote(self.console, item.detail)
 
     def show_commands(self, item: InboxItem) -> None:
         value = "USD" if item.asks_amount else "TEXT"
         always = ", ".join(item.action.always_entries)
+        # A key such as Q-1 is one project's, and an id such as act_k3v7q2xw5a4m the install's.
+        which = item.id if "_" in item.id else f"{item.id} {self.crew.flag}"
         offers = {
-            f"approve {item.id}": item.approve_label,
-            f"approve {item.id} --always": always and f"And from now on: {always}",
-            f"deny {item.id} --reason TEXT": item.deny_label,
-            f"answer {item.id} {value}": item.answer_label,
+            f"approve {which}": item.approve_label,
+            f"approve {which} --always": always and f"And from now on: {always}",
+            f"deny {which} --reason TEXT": item.deny_label,
+            f"answer {which} {value}": item.answer_label,
         }
         offers = {command: label for command, label in offers.items() if label}
         width = max(map(len, offers), default=0)

@@ -13,7 +13,7 @@ from crewline.execution.v1.runs_pb2 import RUN_STATE_WAITING, RUN_STATE_WORKING,
 from crewline.execution.v1.sessions_pb2_grpc import SessionServiceStub
 from crewline.execution.v1.timeline_pb2 import WEIGHT_PROGRESS, Entry, TimelineFilter
 from crewline_cli.delivery.crew import Crew, patiently
-from crewline_cli.delivery.ending import project_flag, show_waiting
+from crewline_cli.delivery.ending import show_waiting
 from crewline_cli.delivery.feed import Feed
 from crewline_cli.delivery.following import LOOK_SECONDS
 from crewline_cli.delivery.keyboard import read_text
@@ -72,7 +72,7 @@ class Chat:
         show_waiting(self.crew, [item for item in items if item.type != "message"])
         if run.state == RUN_STATE_WAITING:
             note(f"{self.agent} waits: {run.activity}")
-            note(f"`crewline watch {project_flag(self.crew)}` follows the work.")
+            note(f"`crewline watch {self.crew.flag}` follows the work.")
             self.exit_code = ExitCode.WAITING
 
     def document(self) -> dict[str, object]:

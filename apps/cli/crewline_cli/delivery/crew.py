@@ -1,5 +1,6 @@
 """Reads a project's work in progress, and waits out a service that is restarting."""
 
+import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -52,6 +53,11 @@ class Crew:
     def of(cls, project: str | None) -> "Crew":
         install = connect()
         return cls(install, choose_project(install, project))
+
+    @property
+    def flag(self) -> str:
+        """For a command that the user is told to run."""
+        return f"-p {shlex.quote(self.project.name)}"
 
     def delivery(self, delivery_id: str = "") -> Delivery:
         """By default the newest that is unfinished, or else the newest."""

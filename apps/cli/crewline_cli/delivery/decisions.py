@@ -46,6 +46,7 @@ class Outcome(Enum):
 Decider = Callable[[InboxItem], Outcome]
 """Is given an item whose card has just been shown."""
 
+NO_REASON = "No reason was given."
 _KEYS = {"yes": "y", "always": "a", "no": "n", "diff": "d", "later": "l"}
 
 
@@ -83,7 +84,9 @@ class Prompt:
         while True:
             try:
                 typed = self._read(item, "> ") or suggestion
-                key = _KEYS.get(typed.lower(), typed.lower())
+                # "Yes" answers a question, whatever the agent had suggested.
+                words = {} if item.type == "open_question" else _KEYS
+                key = words.get(typed.lower(), typed.lower())
                 if outcome := self._act(item, key if offers.get(key) else "", typed):
                     return outcome
             except EOFError:
@@ -101,7 +104,9 @@ class Prompt:
             case "y" | "a":
                 approve(self.crew, item, always=key == "a")
             case "n":
-                deny(self.crew, item, self._read(item, "Why? The agent reads this: "))
+                merge = item.type == MERGE
+                reason = self._read(item, "What should change? " if merge else "Why not? ")
+                deny(self.crew, item, reason or ("" if merge else NO_REASON))
             case "d":
                 print_diff(merge_diff(self.crew, item.action.proposal.git_merge))
                 return None

@@ -1,6 +1,5 @@
 """Stays with a delivery, then says how it stands and what to do next."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import NoReturn
@@ -47,7 +46,7 @@ def follow_or_detach(follower: Follower, after: int) -> Sequence[InboxItem]:
     try:
         return follower.follow(after)
     except KeyboardInterrupt:
-        project = project_flag(follower.crew)
+        project = follower.crew.flag
         note("\nDetached. The work goes on.")
         note(f"  Come back  crewline watch {project}")
         note(f"  Stop it    crewline pause {project}, or crewline cancel {project}")
@@ -119,12 +118,8 @@ def document(
     }
 
 
-def project_flag(crew: Crew) -> str:
-    return f"-p {shlex.quote(crew.project.name)}"
-
-
 def _next_steps(crew: Crew, delivery: pb.Delivery) -> list[tuple[str, str]]:
-    project = project_flag(crew)
+    project = crew.flag
     match delivery.status:
         case pb.DELIVERY_STATUS_WORKING:
             return [("Follow", f"crewline watch {project}")]

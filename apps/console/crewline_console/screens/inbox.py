@@ -63,7 +63,7 @@ async def _decide(visit: Visit, decision: str, project_id: str, item_id: str) ->
                 pb.ApproveRequest(project_id=project_id, item_id=item_id, always=always)
             )
         case "deny":
-            reason = form.text("text")
+            reason = form.text("text") or form.text("otherwise")
             await inbox.Deny(pb.DenyRequest(project_id=project_id, item_id=item_id, reason=reason))
         case "answer":
             await inbox.Answer(

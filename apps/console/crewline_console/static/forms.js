@@ -23,7 +23,8 @@ export function sendForms() {
     if (!event.target.matches("textarea") || !event.target.value.trim()) return;
     event.preventDefault();
     const form = event.target.form;
-    form.requestSubmit(form.querySelector("button[data-chosen]") ?? form.querySelector("button"));
+    const beside = event.target.parentElement.querySelector("button") ?? form.querySelector("button");
+    form.requestSubmit(form.querySelector("button[data-chosen]") ?? beside);
   });
 }
 

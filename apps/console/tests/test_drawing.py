@@ -1,0 +1,73 @@
+"""The pure parts of the screens."""
+
+import pytest
+
+from crewline.backlog.v1.artifacts_pb2 import Module
+from crewline.gates.v1 import verdicts_pb2 as pb
+from crewline.gates.v1.registry_pb2 import DeclaredGate
+from crewline_console.diffs import diff_blocks
+from crewline_console.module_map import lay_out
+from crewline_console.pipeline import review
+
+
+def gate(name, planned=False):
+    return DeclaredGate(id=name, planned=planned, pipelines=["task"])
+
+
+QA, SECOPS, MERGE = map(gate, ["qa-verified", "secops-secure", "protected-merge"])
+
+
+@pytest.mark.rule("RN-084")
+@pytest.mark.parametrize(
+    ("registry", "labels"),
+    [
+        ([SECOPS, QA, MERGE], ["SecOps", "QA", "Your approval"]),
+        ([QA, MERGE], ["QA", "Your approval"]),
+        ([QA, gate("secops-secure", planned=True), MERGE], ["QA", "Your approval"]),
+        ([QA, gate("licences-checked"), MERGE], ["QA", "Your approval"]),
+        (None, ["QA", "SecOps", "Your approval"]),
+    ],
+    ids=["in its order", "removed", "planned", "with no label", "unreadable"],
+)
+def test_the_pipeline_is_the_registrys(registry, labels):
+    assert [stage.label for stage in review(registry, pb.Pipeline()).stages] == labels
+
+
+@pytest.mark.parametrize(
+    ("state", "rulings", "known", "states"),
+    [
+        ("AWAITING_QA", [], {}, "current ahead ahead"),
+        ("CHANGES_REQUESTED", ["APPROVED", "CHANGES_REQUESTED"], {}, "passed failed ahead"),
+        ("LANDING", ["APPROVED", "APPROVED"], {"merged": True}, "passed passed ahead"),
+        ("LANDING", ["APPROVED", "APPROVED"], {"asked": True}, "passed passed current"),
+        ("AWAITING_USER", ["APPROVED", "APPROVED"], {"merged": True}, "passed passed passed"),
+    ],
+)
+def test_a_stage_shows_where_the_pull_request_is(state, rulings, known, states):
+    gates = zip([pb.GATE_QA, pb.GATE_SECOPS], rulings, strict=False)
+    verdicts = [pb.Verdict(gate=gate, ruling=f"RULING_{ruling}") for gate, ruling in gates]
+    pipeline = pb.Pipeline(state=f"PIPELINE_STATE_{state}", verdicts=verdicts)
+    assert [stage.state for stage in review(None, pipeline, **known).stages] == states.split()
+
+
+def test_a_patchs_rows_are_numbered_and_no_line_passes_for_a_header():
+    header = "diff --git a/x b/x\nold mode 100644\nnew mode 100755\n--- a/x\n+++ b/x\n"
+    (rows,) = diff_blocks(header + "@@ -7,2 +7,2 @@\n same\n--- gone\n+++ b/new\n\\ No newline\n")
+    assert [tuple(row) for row in rows] == [
+        ("hunk", "", "", "old mode 100644"),
+        ("hunk", "", "", "new mode 100755"),
+        ("hunk", "", "", "@@ -7,2 +7,2 @@"),
+        ("same", 7, 7, " same"),
+        ("del", 8, "", "--- gone"),
+        ("add", "", 8, "+++ b/new"),
+        ("hunk", "", "", "\\ No newline"),
+    ]
+
+
+def test_a_module_is_drawn_above_what_it_uses():
+    needs = {"store": [], "web": ["api", "store"], "api": ["store"], "cli": ["store"]}
+    diagram = lay_out([Module(name=name, depends_on=each) for name, each in needs.items()])
+    place = {box.module.name: box for box in diagram.boxes}
+    assert place["web"].y < place["api"].y == place["cli"].y < place["store"].y
+    assert place["api"].x + diagram.box_width < place["cli"].x
+    assert len(diagram.arrows) == 4
