@@ -15,7 +15,8 @@ _document: ContextVar[TextIO | None] = ContextVar("document", default=None)
 
 
 def _reserve_stdout(context: typer.Context, wanted: bool) -> bool:
-    if wanted:
+    # A group that takes the flag may pass it on to its command.
+    if wanted and _document.get() is None:
         token = _document.set(sys.stdout)
         context.call_on_close(lambda: _document.reset(token))
         context.with_resource(redirect_stdout(sys.stderr))

@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.util import find_spec
 
 from crewline_cli.stack import StackError
 from crewline_cli.stack.home import Home, locked
@@ -47,13 +46,7 @@ class Supervisor:
 
     def start(self) -> None:
         self._stack.start_servers()
-        start_together(
-            [
-                self._stack.add(name)
-                for name, service in EVERYTHING.items()
-                if find_spec(f"{service.package}.__main__")
-            ]
-        )
+        start_together([self._stack.add(name) for name in EVERYTHING])
         self._restarts = {name: Restarts() for name in self._stack.processes}
         self._publish()
 
