@@ -172,6 +172,22 @@ def test_a_push_that_races_with_crewlines_wins(forge, repo, team, folder):
 
 
 @on_github
+@pytest.mark.rule("CL-41")
+def test_a_push_while_the_forge_is_being_asked_stops_the_merge(forge, repo, pull, team, folder):
+    approval, before = team.ask(pull, preview := team.preview(pull)), repo.tip("trunk")
+
+    def teammate_pushes(request):
+        if request.path.endswith(repo.path) and repo.tip("trunk") == before:
+            folder.commit({"theirs.py": "x\n"})
+            folder.git("push", "--quiet", "origin", "trunk")
+
+    forge.before = teammate_pushes
+    with refused("BRANCH_MOVED"):
+        team.merge(pull, preview, approval)
+    assert repo.tip("trunk") == folder.head
+
+
+@on_github
 def test_a_push_in_the_instant_of_the_merge_is_kept_and_reported(forge, repo, pull, team, folder):
     approval = team.ask(pull, preview := team.preview(pull))
 

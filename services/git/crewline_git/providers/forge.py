@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from crewline.common.v1.errors_pb2 import Reason
+from crewline.git.v1.pull_requests_pb2 import PullRequest
 from crewline_common.errors import CrewlineError
 from crewline_git.providers.addresses import Address
 from crewline_git.providers.api import Api, Web, bad_credential, refused, unreachable
-from crewline_git.providers.contract import Provider, branch_moved
+from crewline_git.providers.contract import Landing, Provider, branch_moved
 from crewline_git.store.bare import Bare
 from crewline_git.store.names import branch_ref
 from crewline_git.store.runner import GitError, Login
@@ -74,6 +75,11 @@ class Forge(Provider, ABC):
 
     async def has_branches(self) -> bool:
         return bool(await self._talk("ls-remote", "--heads", "*"))
+
+    async def target_moved(self, pull: PullRequest, landing: Landing) -> bool:
+        """The last look before a merge, since no forge's API can pin the target's commit."""
+        ref = branch_ref(pull.target_branch)
+        return f"{landing.target}\t{ref}" not in await self._talk("ls-remote", "--heads", ref)
 
     async def refresh(self) -> None:
         async with self._bare.mirroring:

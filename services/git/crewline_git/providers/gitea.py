@@ -32,6 +32,8 @@ class Gitea(GitHubLike):
     async def merge(self, pull: PullRequest, landing: Landing) -> bool:
         request = {"Do": await self.merge_method(_METHODS), "head_commit_id": landing.source}
         path = f"{self.repo}/pulls/{pull.number}/merge"
+        if await self.target_moved(pull, landing):
+            return False
         reply = await self.api.call("POST", path, request, expect=[405, 409])
         waiting = "try again later" in reply.complaint or "out of date" in reply.complaint
         if reply.status != 200 and not waiting:

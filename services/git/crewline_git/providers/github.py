@@ -49,6 +49,8 @@ class GitHub(GitHubLike):
         if found["mergeable"] is None or found["head"]["sha"] != landing.source:
             return False
         request = {"sha": landing.source, "merge_method": await self.merge_method(_METHODS)}
+        if await self.target_moved(pull, landing):
+            return False
         reply = await self.api.call("PUT", f"{path}/merge", request, expect=[405, 409])
         if reply.status == 405 and "branch was modified" not in reply.complaint:
             raise self.api.failure(reply)

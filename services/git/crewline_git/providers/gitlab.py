@@ -75,7 +75,12 @@ class GitLab(Forge):
             return False
         if status != "mergeable":
             raise refused(self.address.forge_url, f"!{pull.number} can't merge ({status})")
-        reply = await self.api.call("PUT", f"{path}/merge", {"sha": landing.source}, expect=[409])
+        if await self.target_moved(pull, landing):
+            return False
+        request = {"sha": landing.source}
+        reply = await self.api.call("PUT", f"{path}/merge", request, expect=[401, 409])
+        if reply.status == 401:
+            raise refused(self.address.forge_url, "the connected account may not merge there")
         return reply.status == 200
 
     async def outcome(self, pull: PullRequest, attempt: Landing | None) -> Outcome:
@@ -103,4 +108,4 @@ def _segment(text: str) -> str:
 
 def _inert(description: str) -> str:
     """GitLab obeys a line such as `/merge` in a description, and a model wrote some of this one."""
-    return re.sub(r"(?m)(?:^|(?<=\r))/(?=\r*\w)", r"\\/", description)
+    return re.sub(r"(?m)^( {0,3})/(?=\w)", r"\1\\/", description.replace("\r", ""))
