@@ -15,7 +15,7 @@ os.environ["CREWLINE_TOOLS_DIR"] = str(_TOOLS)
 os.environ["PATH"] += f"{os.pathsep}{_TOOLS / 'bin'}"
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
-pytest_plugins = ["harness.fixtures", "forges.fixtures", "harness.model"]
+pytest_plugins = ["harness.fixtures", "forges.fixtures", "harness.model", "harness.deliveries"]
 
 
 @pytest.fixture(autouse=True)
