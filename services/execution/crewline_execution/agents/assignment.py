@@ -34,7 +34,10 @@ async def task_facts(turn: Turn) -> dict[str, Any]:
             GetStoryRequest(project_id=project_id, key=task.story_key)
         )
         threats = await newest(turn.work, "threat_model", story_key=task.story_key)
+        screens = (await newest(turn.work, "prototype")).get("prototype", {}).get("screens", [])
+        cited = set(found.story.rule_keys)
         facts |= {
+            "screens": [s for s in screens if not s["rules"] or cited & set(s["rules"])],
             "story": found.story,
             "rules": found.rules,
             "security": threats.get("security_requirements", []),

@@ -10,6 +10,7 @@ from crewline.execution.v1.inbox_pb2 import InboxItem
 from crewline.execution.v1.runs_pb2 import Notice
 from crewline_execution import roster
 from crewline_execution.agents import handing_off, repository_tools
+from crewline_execution.agents.recording import RECORDING
 from crewline_execution.runs.agent import Agent
 from crewline_execution.runs.rest import PART_DONE, await_reply
 from crewline_execution.runs.tools import Ending, ToolError
@@ -88,4 +89,6 @@ async def _confirm(turn: Turn, rules: list[Rule], said: str, user: Actor | None)
         pass
 
 
-CREATIVE = Agent("creative", repository_tools.READING, _facts, at_rest=_await_readiness)
+CREATIVE = Agent(
+    "creative", (*RECORDING, *repository_tools.READING), _facts, at_rest=_await_readiness
+)

@@ -14,6 +14,7 @@ from crewline.llm.v1.chat_pb2 import CheckModelRequest
 from crewline.llm.v1.limits_pb2 import LIMIT_KIND_DELIVERY, GetLimitRequest
 from crewline_execution import roster
 from crewline_execution.agents import repository_tools
+from crewline_execution.agents.recording import RECORDING
 from crewline_execution.deliveries import records
 from crewline_execution.runs.agent import Agent
 from crewline_execution.runs.rest import PART_DONE
@@ -162,4 +163,6 @@ async def _facts(turn: Turn) -> dict[str, Any]:
     }
 
 
-DEV_LEAD = Agent("dev-lead", (ProposePlan, RequestParallelism, *repository_tools.READING), _facts)
+DEV_LEAD = Agent(
+    "dev-lead", (ProposePlan, RequestParallelism, *RECORDING, *repository_tools.READING), _facts
+)

@@ -1,14 +1,19 @@
 """Ends an agent's part by handing the work to the next."""
 
+import sqlalchemy as sa
+
 from crewline.execution.v1.runs_pb2 import AgentError
+from crewline.execution.v1.sessions_pb2 import Handoff
 from crewline_common.errors import CrewlineError
+from crewline_common.payloads import payload
 from crewline_execution.runs import queue
 from crewline_execution.runs.failures import diagnose
-from crewline_execution.runs.rest import PART_DONE
+from crewline_execution.runs.rest import PART_DONE, await_reply
 from crewline_execution.runs.tables import runs
 from crewline_execution.runs.tools import Ending, Result, ToolError
 from crewline_execution.runs.turn import Turn
 from crewline_execution.runs.waits import Wait
+from crewline_execution.timeline.tables import timeline
 from crewline_execution.workflows import handoffs
 
 
@@ -38,3 +43,22 @@ async def offer(turn: Turn, what: handoffs.Offer) -> str:
             AgentError(origin=failure.origin, message=message, raw_reason=failure.raw_reason),
         )
     raise ToolError(message)
+
+
+async def rest_once_handed_off(turn: Turn) -> None:
+    """An agent whose offer stands may be woken to amend its work, and then awaits no reply."""
+    if turn.ending and turn.ending.kind == "said" and await _offer_stands(turn):
+        turn.ending = Ending(kind=PART_DONE)
+        async with turn.saving() as tx:
+            await queue.wake(tx, runs.c.id == turn.work.run.parent_id)
+    await await_reply(turn)
+
+
+async def _offer_stands(turn: Turn) -> bool:
+    offers = sa.select(timeline.c.event).where(
+        timeline.c.session_id == turn.scope.session_id,
+        timeline.c.type.in_(("handoff.offered", "handoff.declined")),
+    )
+    rows = await turn.work.platform.db.run(offers.order_by(timeline.c.number))
+    own = [event.type for (event,) in rows if payload(event, Handoff).from_agent == turn.agent]
+    return own[-1:] == ["handoff.offered"]

@@ -1,11 +1,26 @@
 """Every agent, by name."""
 
 from crewline_execution import roster
-from crewline_execution.agents import creative, dev, dev_lead, infra, qa
+from crewline_execution.agents import (
+    advisers,
+    appsec,
+    architect,
+    creative,
+    dev,
+    dev_lead,
+    infra,
+    po,
+    qa,
+)
 from crewline_execution.runs.agent import Agent
 
 _TEAM = {
     "creative": creative.CREATIVE,
+    "po": po.PO,
+    "architect": architect.ARCHITECT,
+    "appsec": appsec.APPSEC,
+    "ux-designer": advisers.UX_DESIGNER,
+    "staff": advisers.STAFF,
     "infra": infra.INFRA,
     "infra-workflows": infra.WORKFLOWS,
     "dev-lead": dev_lead.DEV_LEAD,

@@ -1,0 +1,66 @@
+"""The two agents that work only when the user asks: the UX designer and the staff engineer."""
+
+from pydantic import Field
+
+from crewline_execution.agents import repository_tools
+from crewline_execution.agents.backlog_view import Backlog, ReadBacklog, planning_facts
+from crewline_execution.agents.handing_off import hand_off, rest_once_handed_off
+from crewline_execution.agents.recording import EmitArtifact, record
+from crewline_execution.runs.agent import Agent
+from crewline_execution.runs.rest import PART_DONE
+from crewline_execution.runs.tools import Arguments, Ending, Result, Tool, ToolError
+from crewline_execution.runs.turn import Turn
+from crewline_execution.text import bullets
+
+
+class Screen(Arguments):
+    name: str
+    description: str
+    """What it shows, what can be done and where that leads, and its empty and error states."""
+    rules: list[str] = []
+    """The keys of the rules that it serves. Whoever builds those is shown it. Empty: everyone."""
+
+
+class Prototype(Arguments):
+    screens: list[Screen] = Field(min_length=1)
+
+
+class ProposePrototype(Tool):
+    """Records the whole prototype, in place of any earlier one, and ends your turn."""
+
+    summary: str
+    personas: list[str] = Field(min_length=1)
+    """Who uses it, and what for."""
+    journeys: list[str] = Field(min_length=1)
+    """Each is one persona's way through the screens to a goal."""
+    prototype: Prototype
+
+    async def use(self, turn: Turn) -> Result:
+        keys = [rule.key for rule in (await Backlog.read(turn)).rules]
+        cited = {key for screen in self.prototype.screens for key in screen.rules}
+        if unknown := sorted(cited - set(keys)):
+            valid = f"The rules are R-1 to {keys[-1]}." if keys else "The project has no rules yet."
+            raise ToolError(f"`rules` has {', '.join(unknown)}. {valid}")
+        await record(turn, [("prototype", self.model_dump())])
+        return Result("Recorded.", ending=Ending(kind=PART_DONE, text=self.summary))
+
+
+class ProposeRfc(Tool):
+    """Records a request for comments, offers it to the architect, and ends your turn."""
+
+    title: str
+    problem: str
+    options: list[str] = Field(min_length=2)
+    """Each with its cost and its risk."""
+    recommendation: str
+
+    async def use(self, turn: Turn) -> Result:
+        title = f"RFC: {self.title}"
+        body = f"{self.problem}\n\n{bullets(self.options)}\n\nRecommended: {self.recommendation}"
+        await record(turn, [("note", {"title": title, "body": body})])
+        return await hand_off(turn, "architect", f"{title}\n\n{body}")
+
+
+_LOOKING = (EmitArtifact, ReadBacklog, *repository_tools.READING)
+UX_DESIGNER = Agent("ux-designer", (ProposePrototype, *_LOOKING), planning_facts)
+STAFF = Agent("staff", (ProposeRfc, *_LOOKING), planning_facts, at_rest=rest_once_handed_off)
