@@ -29,6 +29,15 @@ async def lock(tx: Transaction, name: str) -> None:
     await tx.execute(_LOCK, {"name": name})
 
 
+async def _readable(descriptor: int) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(descriptor)
+
+
 class Bell(asyncio.Event):
     async def rung(self, within: float) -> bool:
         """Returns when it has rung since the last call, or else after that many seconds."""
@@ -87,8 +96,12 @@ class Database:
             async for (schema,) in await connection.execute("SELECT current_schema()"):
                 await connection.execute(sql.SQL("LISTEN {}").format(sql.Identifier(schema)))
             self.wake(*self._bells)
-            async for notice in connection.notifies():
-                self.wake(notice.payload)
+            # psycopg's own `notifies()` would wake an idle service ten times a second.
+            while True:
+                await _readable(connection.fileno())
+                connection.pgconn.consume_input()
+                while notice := connection.pgconn.notifies():
+                    self.wake(notice.extra.decode())
 
     def wake(self, *names: str) -> None:
         """Rings on this replica alone."""
