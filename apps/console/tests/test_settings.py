@@ -1,0 +1,223 @@
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from crewline.llm.v1.bindings_pb2 import DeleteBindingRequest, SetBindingRequest
+from crewline.llm.v1.bindings_pb2_grpc import BindingServiceStub
+from crewline.llm.v1.catalog_pb2 import AddModelRequest
+from crewline.llm.v1.catalog_pb2_grpc import CatalogServiceStub
+from crewline.llm.v1.chat_pb2 import ChatRequest, Message
+from crewline.llm.v1.chat_pb2_grpc import ChatServiceStub
+from crewline_standin import Model, Reply, Usage
+from harness.model import bind
+from harness.people import set_role, unique
+
+
+@pytest.fixture
+def add_model(owner, workspace):
+    def add(tools=True):
+        name = f"openai-compatible/{unique('model')}"
+        request = AddModelRequest(
+            workspace_id=workspace.id, model=name, supports_tool_calling=tools
+        )
+        return owner.client(CatalogServiceStub).AddModel(request).model.id
+
+    return add
+
+
+@pytest.fixture
+def use(owner, project):
+    def set_binding(model, level, subject=""):
+        request = SetBindingRequest(
+            project_id=project.id,
+            level=f"BINDING_LEVEL_{level.upper()}",
+            subject=subject,
+            model=model,
+        )
+        owner.client(BindingServiceStub).SetBinding(request)
+
+    return set_binding
+
+
+def chain(page, slot):
+    return page.locator(f"#{slot} .chain li").all_inner_texts()
+
+
+@pytest.mark.rule("RN-470")
+def test_a_models_origin_is_a_chain(page, project, model, owner, workspace, add_model, use):
+    page.goto(f"/p/{project.id}/settings/models")
+    expect(page.locator("#agent-po")).to_contain_text("No model at any level")
+    expect(page.locator("#agent-po")).to_contain_text("No spend yet")
+    expect(page.locator("#area-qa")).to_contain_text("No default at any level")
+
+    bind(model, owner, workspace)
+    use(creatives := add_model(), "agent", "creative")
+    use(add_model(), "area", "qa")
+    page.reload()
+    assert chain(page, "agent-qa") == [
+        "workspace set",
+        "project empty",
+        "area effective",
+        "agent empty",
+    ]
+    assert chain(page, "agent-po")[-2:] == ["agent empty", "from creative effective"]
+    expect(page.locator("#agent-po")).to_contain_text(creatives)
+
+    use(add_model(tools=False), "project")
+    page.reload()
+    assert "project skipped: calls no tools" in chain(page, "agent-po")
+
+
+@pytest.mark.rule("RN-470")
+def test_inheriting_again_when_it_already_does_is_no_failure(page, project, owner, add_model, use):
+    use(add_model(), "agent", "po")
+    page.goto(f"/p/{project.id}/settings/models")
+    elsewhere = DeleteBindingRequest(
+        project_id=project.id, level="BINDING_LEVEL_AGENT", subject="po"
+    )
+    owner.client(BindingServiceStub).DeleteBinding(elsewhere)
+
+    page.get_by_role("button", name="Inherit again").click()
+
+    expect(page.locator("#toasts")).to_have_text("po inherits its model.")
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+@pytest.mark.rule("RN-470", "CL-50")
+def test_a_refused_model_leaves_the_confirmed_one_shown(page, project, add_model, use):
+    use(confirmed := add_model(), "agent", "po")
+    chat_only, better = add_model(tools=False), add_model()
+    page.goto(f"/p/{project.id}/settings/models")
+    page.locator("#agent-po").get_by_role("button", name="Change").click()
+    expect(page.get_by_label("Fit for agents")).to_be_checked()
+    expect(page.locator("#models")).not_to_contain_text(chat_only)
+
+    page.get_by_label("Fit for agents").click()
+    page.locator("#models li", has_text=chat_only).get_by_role("button").click()
+
+    expect(page.get_by_role("alert")).to_have_attribute("data-reason", "MODEL_LACKS_TOOLS")
+    expect(page.get_by_role("alert")).to_contain_text("Tick “Fit for agents”")
+    expect(page.locator("#current")).to_contain_text(confirmed)
+
+    page.locator("#models li", has_text=better).get_by_role("button").click()
+    expect(page.locator("#agent-po")).to_contain_text(better)
+
+
+@pytest.mark.rule("CL-50")
+def test_the_picker_filters_only_where_it_must_and_says_what_it_hides(
+    page, project, add_model, use
+):
+    use(chat_only := add_model(tools=False), "project")
+    picker = f"/p/{project.id}/settings/models/pick"
+    page.goto(f"{picker}?level=area&subject=qa")
+    expect(page.get_by_label("Fit for agents")).to_be_checked()
+    page.goto(f"{picker}?level=project")
+    expect(page.get_by_label("Fit for agents")).not_to_be_checked()
+
+    page.get_by_label("Fit for agents").click()
+
+    expect(page.locator("main .notice")).to_have_text(
+        re.compile(f"{chat_only}.*isn't known to call tools")
+    )
+
+
+@pytest.mark.rule("CL-50")
+def test_a_key_brings_its_models_and_those_that_cannot_be_used_are_marked(
+    page, client, workspace, model
+):
+    tag = unique("picker")
+    model.models = [Model(f"~{tag}/latest", 1, 1), Model(f"{tag}/retired", 1, 1)]
+    page.goto(f"/w/{workspace.id}/settings/keys")
+    row = page.locator("details", has_text="openrouter")
+    row.locator("summary").click()
+    row.get_by_label("Key").fill("sk-or-0123456789")
+    row.get_by_label("Base URL").fill(model.url)
+    row.get_by_role("button", name="Save").click()
+    expect(page.locator("#toasts")).to_contain_text("openrouter lists 2 models")
+    assert "sk-or-0123456789" not in page.content()
+
+    model.models.pop()
+    client.post(f"/w/{workspace.id}/settings/catalogue/sync")
+    page.goto(f"/w/{workspace.id}/settings/models/pick?level=workspace&q={tag}")
+
+    expect(page.locator("#models li", has_text="latest")).to_contain_text("Free-routing alias")
+    expect(page.locator("#models li", has_text="retired")).to_contain_text("Unavailable")
+
+
+@pytest.mark.rule("CL-51")
+def test_controls_follow_the_role_in_the_project(
+    new_page, user, owner, workspace, project, add_model, use
+):
+    use(model := add_model(), "area", "qa")
+    set_role(owner, workspace, demoted := user("maintainer"), "developer", project)
+    page = new_page(demoted)
+
+    page.goto(f"/p/{project.id}/settings/models")
+    expect(page.locator("#agent-po").get_by_role("button", name="Change")).to_be_enabled()
+    expect(page.locator("#area-qa").get_by_role("button", name="Change")).to_be_disabled()
+    expect(page.locator("#area-qa")).to_contain_text(model)
+    expect(page.get_by_text("need the maintainer role")).to_have_count(1)
+
+    page.goto(f"/p/{project.id}/settings/areas")
+    expect(page.locator("#area-dev").get_by_label("At once")).to_be_disabled()
+    expect(page.locator("#area-dev").get_by_label("At once")).to_have_value("5")
+
+    page.goto(f"/w/{workspace.id}/new")
+    expect(page.get_by_role("button", name="Start")).to_be_enabled()
+    expect(page.locator("#role-notice")).to_have_count(0)
+
+
+def test_each_form_changes_what_it_says(page, project, workspace, user, crewline):
+    def save(name="Save", within=page):
+        within.get_by_role("button", name=name, exact=True).click()
+        expect(page.locator("#toasts")).to_have_text("Saved.")
+
+    member = user("viewer")
+    page.goto(f"/p/{project.id}/settings")
+    page.get_by_label("Test command").fill("make check")
+    page.get_by_label("Cap per task").fill("0.75")
+    save()
+    settings = crewline("project", "show", "--json").json["settings"]
+    assert (settings["test_command"], settings["task_cap_micros"]) == ("make check", 750_000)
+    assert settings["setup_command"] is None
+
+    page.get_by_role("link", name="Budgets").click()
+    page.get_by_label("Amount").fill("12.50")
+    page.get_by_label("At the limit").select_option("allow")
+    save()
+    expect(page.locator("main")).to_contain_text("$0.00 of $12.50 Only notifies: it stops nothing")
+
+    page.get_by_role("link", name="Permissions").click()
+    page.get_by_label("Entry").fill("Terminal(make docs)")
+    page.get_by_label("Decision").select_option("deny")
+    save("Add")
+    assert crewline("policy", "check", "make docs", "--json", code=None).json["decision"] == "deny"
+
+    page.get_by_role("link", name="Members").click()
+    page.get_by_label(f"Role of {member.name}").select_option("maintainer")
+    save(within=page.locator("li", has_text=member.name))
+    assert crewline("project", "show", "--json", user=member).json["role"] == "maintainer"
+
+
+@pytest.mark.rule("RN-101", "RN-041")
+def test_an_owner_sees_all_spend_and_a_member_their_own(
+    new_client, owner, user, project, bound_model
+):
+    def call(person):
+        request = ChatRequest(project_id=project.id, messages=[Message(role=2, content="Hello")])
+        list(person.client(ChatServiceStub).Chat(request))
+
+    member, spend = user("developer"), f"/p/{project.id}/spend"
+    assert "No spend yet" in new_client().sign_in(owner).get(spend).text
+    bound_model.script(Reply("Hi.", usage=Usage(100_000, 0, cached=25_000)), repeat=True)
+    call(owner), call(owner), call(member)
+
+    all_of_it, own = (new_client().sign_in(each).get(spend).text for each in (owner, member))
+    assert all(text in all_of_it for text in ("$0.90", "25%", "By upstream", member.name))
+    assert "$0.30" in own
+    assert not any(text in own for text in ("$0.90", "$0.60", "By upstream", owner.name))
+
+    bound_model.script(Reply("Hi.", reports_usage=False), match="Hello")
+    call(member)
+    assert "~$0.30" in new_client().sign_in(member).get(spend).text
