@@ -39,6 +39,7 @@ class Settings(ServiceSettings):
     sandbox: Literal["bubblewrap", "none"] = "bubblewrap"
     max_runs: int = 100
     """How many runs one replica advances at once."""
+    lease_seconds: float = 10
     heartbeat_timeout_seconds: float = 30
     conversation_idle_timeout_seconds: float = 8 * 3600
 
@@ -48,7 +49,9 @@ async def wire(service: Service[Settings]) -> None:
     workshop = Workshop(
         settings.data_dir / "sandbox", GitCommits(others.transfer), settings.bwrap, settings.sandbox
     )
-    platform = Platform(service.db, others, service.gates, workshop)
+    platform = Platform(
+        service.db, others, service.gates, workshop, timedelta(seconds=settings.lease_seconds)
+    )
 
     team = Team(platform)
     service.serve(deliveries_pb2.DESCRIPTOR, Deliveries(platform))
@@ -68,8 +71,8 @@ async def wire(service: Service[Settings]) -> None:
         },
         settings.max_runs,
     )
-    service.repeat(runner.claim, every=worker.POLL_SECONDS, bell=queue.BELL)
-    service.repeat(runner.renew, every=worker.RENEW_SECONDS)
+    service.repeat(runner.claim, every=settings.lease_seconds / 5, bell=queue.BELL)
+    service.repeat(runner.renew, every=settings.lease_seconds / 4)
     service.repeat(runner.renew_grants, every=60)
     service.cleanup.push_async_callback(runner.drain)
 

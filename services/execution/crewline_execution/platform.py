@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from datetime import timedelta
 from weakref import WeakValueDictionary
 
 from crewline_common.database import Database, Transaction, lock
@@ -18,6 +19,8 @@ class Platform:
     peers: Peers
     gates: GatesIdentities
     workshop: Workshop
+    lease: timedelta
+    """How long a run stays with a worker that has stopped renewing it."""
     _turns: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
 
     @asynccontextmanager

@@ -49,6 +49,7 @@ class Line:
 class Compaction(BaseModel):
     """Positions in the transcript before which it has been made smaller."""
 
+    made_at: int = 0
     hidden_before: int = 0
     summarised_before: int = 0
     summary: str = ""
@@ -78,8 +79,8 @@ def view(lines: Sequence[Line], compaction: Compaction) -> list[Message]:
         )
         shown.append(Message(role=MESSAGE_ROLE_USER, content=summary))
     for position, line in enumerate(lines[cut:], cut):
-        hide = position < compaction.hidden_before
-        shown.append(_hidden(line.valid) if hide else line.valid)
+        message = _hidden(line.valid) if position < compaction.hidden_before else line.valid
+        shown.append(_unsigned(message) if position < compaction.made_at else message)
     return shown
 
 
@@ -103,3 +104,10 @@ def _hidden(message: Message) -> Message:
     if message.role != MESSAGE_ROLE_TOOL or len(message.content) <= 2 * len(HIDDEN):
         return message
     return Message(role=MESSAGE_ROLE_TOOL, tool_call_id=message.tool_call_id, content=HIDDEN)
+
+
+def _unsigned(message: Message) -> Message:
+    """A provider signs its thinking together with the history before it, which has now changed."""
+    if not message.provider_state:
+        return message
+    return Message(role=message.role, content=message.content, tool_calls=message.tool_calls)

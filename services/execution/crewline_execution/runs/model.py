@@ -69,6 +69,7 @@ class Model:
             told = "Summarised old history to make room."
         if history.view(turn.lines, after) == history.view(turn.lines, before):
             return False
+        after.made_at = len(turn.lines)
         turn.state.compaction = after
         async with turn.saving(activity=told) as tx:
             await turn.work.record(tx, "history.compacted", Notice(text=told))

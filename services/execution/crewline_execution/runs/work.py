@@ -4,7 +4,6 @@ import hashlib
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from datetime import timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -30,7 +29,7 @@ from crewline_execution.runs.waits import Answer, Wait
 from crewline_execution.sandbox import Environment
 from crewline_execution.timeline.journal import Place, record
 
-LEASE = timedelta(seconds=10)
+LEASE_END = sa.func.now() + sa.bindparam("lease", type_=sa.Interval)
 ENVIRONMENT_KEPT_SECONDS = 10
 
 # A delivery that is paused or being cancelled holds its runs. Its own run does the cancelling.
@@ -44,7 +43,7 @@ HAS_MAIL = sa.exists().where(mail.c.run_id == runs.c.id)
 _SAVE = (
     runs.update()
     .where(runs.c.id == sa.bindparam("run"), runs.c.fence == sa.bindparam("held_fence"))
-    .values(due=sa.func.now() + LEASE, busy_seconds=runs.c.busy_seconds + sa.bindparam("busy"))
+    .values(due=LEASE_END, busy_seconds=runs.c.busy_seconds + sa.bindparam("busy"))
     .returning(HELD.label("held"), HAS_MAIL.label("has_mail"))
 )
 _ALLOWED = (
@@ -98,7 +97,12 @@ class Work:
         """Stores these columns with whatever the block writes, unless the lease has been lost."""
         now = time.monotonic()
         step = self.step + ends_step
-        mine = {"run": self.id, "held_fence": self.run.fence, "busy": now - self._saved_at}
+        mine = {
+            "run": self.id,
+            "held_fence": self.run.fence,
+            "busy": now - self._saved_at,
+            "lease": self.platform.lease,
+        }
         progress = {"step": step, "failures": 0} if ends_step else {}
         async with self.platform.changing(self.project_id) as tx:
             if not (saved := (await tx.execute(_SAVE, mine | progress | columns)).first()):

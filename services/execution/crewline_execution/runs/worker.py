@@ -24,11 +24,9 @@ from crewline_execution.runs.failures import Failure, diagnose, retry_seconds
 from crewline_execution.runs.slots import give_back_slot
 from crewline_execution.runs.tables import runs
 from crewline_execution.runs.waits import FAILURE_ID, Wait, for_budget, refused_limit
-from crewline_execution.runs.work import HAS_MAIL, HELD, LEASE, Work
+from crewline_execution.runs.work import HAS_MAIL, HELD, LEASE_END, Work
 from crewline_execution.text import one_line
 
-POLL_SECONDS = 2
-RENEW_SECONDS = 3
 DRAIN_SECONDS = 15
 # So many restarts in a row are ridden out before the user is told.
 QUIET_FAILURES = 10
@@ -55,7 +53,7 @@ class Worker:
         if self._draining:
             return
         for run in await self._platform.db.run(
-            _CLAIM, {"room": self._capacity - len(self._holding)}
+            _CLAIM, {"room": self._capacity - len(self._holding), "lease": self._platform.lease}
         ):
             # A run whose lease ran out may come back to the replica that was too slow with it.
             earlier = [task for task, work in self._holding.items() if work.id == run.id]
@@ -73,7 +71,10 @@ class Worker:
         # A row that is locked is being saved, which extends its lease too.
         free = sa.select(runs.c.id).where(mine).with_for_update(skip_locked=True)
         db = self._platform.db
-        await db.run(runs.update().where(runs.c.id.in_(free)).values(due=sa.func.now() + LEASE))
+        await db.run(
+            runs.update().where(runs.c.id.in_(free)).values(due=LEASE_END),
+            {"lease": self._platform.lease},
+        )
         ids = [work.id for work in holding.values()]
         fences = {
             row.id: row.fence
@@ -209,7 +210,7 @@ def _claim() -> sa.Executable:
     return (
         runs.update()
         .where(runs.c.id == due.c.id)
-        .values(running=True, woken=False, fence=runs.c.fence + 1, due=sa.func.now() + LEASE)
+        .values(running=True, woken=False, fence=runs.c.fence + 1, due=LEASE_END)
         .returning(
             runs,
             due.c.running.label("taken_over"),
