@@ -72,7 +72,8 @@ class Refusal:
 
     async def send(self, http: web.Request) -> web.StreamResponse:
         """As the response or, if a stream has begun, as its last event, with no `[DONE]`."""
-        if (stream := http.get(STREAM)) is not None:
+        if STREAM in http:
+            stream = http[STREAM]
             await stream.write_eof(b"data: %b\n\n" % self.body)
             return stream
         response = web.Response(status=self.status, body=self.body, content_type="application/json")
