@@ -61,7 +61,7 @@ async def wire(service: Service[Settings]) -> None:
         (identity_pb2, callers),
         (users_pb2, Users(db)),
         (tokens_pb2, Tokens(db)),
-        (workspaces_pb2, Workspaces(db)),
+        (workspaces_pb2, Workspaces(db, only_admins_create=settings.production)),
         (members_pb2, Members(db)),
         (projects_pb2, Projects(db)),
         (areas_pb2, Areas(db)),

@@ -100,6 +100,16 @@ def test_commands_work_in_the_workspace_in_use(crewline, workspace, project):
     assert [each["id"] for each in crewline("project", "list", "--json").json] == [project.id]
 
 
+def test_in_production_only_an_administrator_creates_a_workspace(cluster, crewline, admin):
+    replica = cluster.replica("gates", env={"CREWLINE_ENVIRONMENT": "production"})
+    env = {address_variable("gates"): cluster.address(replica)}
+    try:
+        assert "administrator" in crewline("workspace", "create", "mine", env=env, code=1).err
+        crewline("workspace", "create", unique("team"), env=env, user=admin)
+    finally:
+        cluster.stop(replica)
+
+
 def test_a_project_token_is_stored_hashed_and_can_be_revoked(
     cluster, crewline, project, identify, refused
 ):

@@ -9,6 +9,7 @@ from crewline.gates.v1.verdicts_pb2 import GATE_SECOPS as SECOPS
 from crewline.gates.v1.verdicts_pb2_grpc import VerdictServiceStub
 from crewline_cli.documents import enum_word
 from crewline_common.payloads import payload
+from harness import eventually
 
 pytestmark = pytest.mark.rule("CL-24")
 
@@ -131,3 +132,21 @@ def test_a_maintainer_overrules_a_finding_on_the_record(crewline, pr, owner, use
     assert "R-1: test_expiry" in shown
     assert "blocking a.py:3: A key is in the code." in shown
     assert f"secops, overruled by {owner.name}: It is a test fixture." in shown
+
+
+@pytest.mark.rule("RN-070")
+def test_the_registry_counts_a_pass_but_not_an_opening_or_a_rejection(crewline, pr):
+    def seen():
+        return {
+            gate["id"]: gate["seen"] for gate in crewline("gates", "--json").json if gate["seen"]
+        }
+
+    pr.open("c1")
+    pr.report(QA, "c1")
+    pr.report(SECOPS, "c1", findings=BLOCKING)
+    pr.open("c2", infra=True)
+    pr.report(QA, "c2")
+    pr.report(SECOPS, "c2")
+    eventually(lambda: "infra-secops-secure" in seen())
+    assert seen() == {"qa-verified": 1, "infra-qa-verified": 1, "infra-secops-secure": 1}
+    assert "you or your policy" in crewline("gates").out

@@ -59,8 +59,8 @@ class Promotion(StrEnum):
     MANUAL = "manual"
 
 
-def _number(metavar: str, description: str) -> Any:
-    return typer.Option(min=1, max=10**9, metavar=metavar, help=description)
+def _number(metavar: str, least: int, most: int, description: str) -> Any:
+    return typer.Option(min=least, max=most, metavar=metavar, help=description)
 
 
 @app.command()
@@ -137,7 +137,9 @@ def set_command(
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="For commands and tests. Agents can read it."),
     ] = None,
-    remove_variable: Annotated[list[str] | None, typer.Option(metavar="NAME")] = None,
+    remove_variable: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Drop one.")
+    ] = None,
     mirror: Annotated[
         list[str] | None,
         typer.Option(metavar="HOST[:PORT]", help="Add a private host that commands may reach."),
@@ -145,13 +147,17 @@ def set_command(
     ca_file: Annotated[
         Path | None, typer.Option(help="PEM certificates that commands also trust.")
     ] = None,
-    command_timeout: Annotated[int | None, _number("SECONDS", "For one command.")] = None,
-    output_limit: Annotated[int | None, _number("BYTES", "Of one command's output.")] = None,
+    command_timeout: Annotated[
+        int | None, _number("SECONDS", 1, 86_400, "For one command.")
+    ] = None,
+    output_limit: Annotated[
+        int | None, _number("BYTES", 1024, 524_288, "Of one command's output.")
+    ] = None,
     task_cap: Annotated[
         str | None, typer.Option(metavar="USD", help="What one task's dev work may cost.")
     ] = None,
     breaker: Annotated[
-        int | None, _number("N", "Blocked tasks in a row that stop an agent.")
+        int | None, _number("N", 1, 100, "Blocked tasks in a row that stop an agent.")
     ] = None,
     landing: Annotated[
         Landing | None, typer.Option(help="Approve one merge for a delivery, or one for each task.")

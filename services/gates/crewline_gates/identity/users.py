@@ -44,7 +44,7 @@ async def is_admin(tx: Transaction, caller: Caller) -> bool:
 async def require_admin(tx: Transaction, caller: Caller) -> None:
     if not await is_admin(tx, caller):
         raise CrewlineError(
-            REASON_PERMISSION_DENIED, "Only an administrator of this install can manage users."
+            REASON_PERMISSION_DENIED, "Only an administrator of this install can do that."
         )
 
 

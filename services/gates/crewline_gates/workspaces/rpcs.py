@@ -10,7 +10,7 @@ from crewline_common.errors import CrewlineError, not_found, wrong_state
 from crewline_common.events import emit
 from crewline_common.ids import new_id
 from crewline_common.repeats import transactional
-from crewline_gates.identity.users import user_named
+from crewline_gates.identity.users import require_admin, user_named
 from crewline_gates.names import checked_name
 from crewline_gates.workspaces.roles import role_of
 from crewline_gates.workspaces.tables import members, workspaces
@@ -36,11 +36,15 @@ def _workspace(row: Row, role: Role.ValueType) -> pb.Workspace:
 @dataclass
 class Workspaces:
     db: Database
+    # Owners may change what all workspaces share, such as prices, so not everyone may become one.
+    only_admins_create: bool
 
     @transactional
     async def create_workspace(
         self, request: pb.CreateWorkspaceRequest, caller: Caller, tx: Transaction
     ) -> pb.CreateWorkspaceResponse:
+        if self.only_admins_create:
+            await require_admin(tx, caller)
         name = checked_name(request.name, "workspace")
         await lock(tx, caller.actor.id)
         joined = await tx.execute(_joined_by(caller.actor.id))
