@@ -238,6 +238,8 @@ class ChatAttempt(Attempt):
             messages = self.provider.mark_cache(self.target.model, messages)
         request = {**self._request, "messages": messages}
         body = self.dialect.chat_body(self.provider, self.target, request, self._limit)
+        # What grows goes last, so that each request of a conversation starts with the one before.
+        body["messages"] = body.pop("messages", [])
         try:
             return orjson.dumps(body)
         except orjson.JSONEncodeError as error:
