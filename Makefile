@@ -9,7 +9,7 @@ BENCHMARKS ?= $(filter-out benchmarks/_%,$(wildcard benchmarks/*.py))
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 export LD_LIBRARY_PATH := $(if $(LD_LIBRARY_PATH),$(LD_LIBRARY_PATH):)$(CURDIR)/.tools/lib
 
-.PHONY: help demo test test-real lint format bench k8s stubs migration released reference lock
+.PHONY: help demo test test-real lint format bench chaos k8s stubs migration released reference lock
 .DELETE_ON_ERROR:
 
 help: ## List the targets.
@@ -44,6 +44,9 @@ bench: stubs ## Run the benchmarks, or those in BENCHMARKS.
 	  echo "== $$each"; PYTHONPATH=tests GRPC_ENABLE_FORK_SUPPORT=0 $(VENV)/bin/python $$each || failed=1; \
 	done; exit $$failed
 
+chaos: stubs ## Run deliveries through 200 faults, or FAULTS, in the order that SEED gives.
+	FAULTS=$(or $(FAULTS),200) $(VENV)/bin/pytest tests/chaos --capture=no
+
 k8s: $(VENV)/.dev ## Check every overlay against a real Kubernetes API server.
 	$(VENV)/bin/python tools/programs.py kustomize etcd kube-apiserver kubectl
 	$(VENV)/bin/python tools/check_k8s.py
@@ -54,7 +57,8 @@ stubs: $(VENV)/.dev ## Generate the gRPC stubs.
 migration: stubs ## Write a migration: make migration SERVICE=backlog MESSAGE="Add estimates".
 	$(VENV)/bin/python tools/migration.py "$$SERVICE" "$$MESSAGE"
 
-released: $(VENV)/.dev ## At a release: keep the protos that later ones must stay compatible with.
+released: stubs ## At a release: keep the protos and the data that later ones must go on serving.
+	PYTHONPATH=tests $(VENV)/bin/python tools/release_data.py
 	$(VENV)/bin/python tools/programs.py buf
 	env buf build --exclude-source-info --output proto/released.binpb
 
