@@ -92,7 +92,7 @@ class Model:
     async def _call(
         self, request: pb.ChatRequest, show: Callable[[str], Awaitable[None]] | None = None
     ) -> pb.Reply:
-        text, shown_at, reply = "", time.monotonic(), None
+        text, shown_at, reply = "", 0.0, None
         async for frame in self._turn.peers.chat.Chat(request):
             if frame.HasField("reply"):
                 reply = frame.reply
