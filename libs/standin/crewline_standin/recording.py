@@ -9,9 +9,13 @@ conversations:
       - text: Writing the module.
         calls:
           - write_file: {path: a.py, content: "print(1)"}
+
+In a call, `$MESSAGE` stands for the number of the user's latest message, which a rule must cite.
 """
 
+import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +23,7 @@ import yaml
 from pydantic import BaseModel, Field, ValidationError
 
 from crewline_standin.replies import Reply, call
+from crewline_standin.request import Request
 from crewline_standin.script import Script
 
 
@@ -49,5 +54,13 @@ def load(script: Script, path: Path, pace: float) -> None:
     except (yaml.YAMLError, ValidationError) as error:
         raise ValueError(f"{path} isn't a recording: {error}") from None
     for conversation in recording.conversations:
-        replies = [replace(reply.build(), pace=pace) for reply in conversation.replies]
+        replies = [
+            partial(_played, replace(reply.build(), pace=pace)) for reply in conversation.replies
+        ]
         script.script(*replies, **conversation.model_dump(exclude={"replies"}, exclude_none=True))
+
+
+def _played(reply: Reply, request: Request) -> Reply:
+    *_, number = "0", *re.findall(r"\[Message (\d+)", request.text)
+    calls = (replace(c, arguments=c.arguments.replace('"$MESSAGE"', number)) for c in reply.calls)
+    return replace(reply, calls=tuple(calls))

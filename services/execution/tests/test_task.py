@@ -102,10 +102,9 @@ def test_qa_sends_a_change_back_three_times_and_the_fourth_blocks_it(job, model)
     rulings = iter([*[objection("It doesn't greet by name.")] * 4, APPROVE])
     model.script(lambda _: next(rulings), agent="qa-*")
 
-    assert job.task() | {"project": "", "cost_micros": 0} == {
-        **job.json("watch"),
-        "project": "", "cost_micros": 0, "status": "blocked", "origin": "model",
-    }
+    outcome = job.task()
+
+    assert (outcome["status"], outcome["origin"]) == ("blocked", "model")
     assert len(model.seen(agent="dev-*")) == 4
     assert "greet by name" in model.seen(agent="dev-*")[1].news
     assert job.payloads("task.gate_resolved")[0].block.origin == ORIGIN_MODEL

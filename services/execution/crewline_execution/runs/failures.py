@@ -35,6 +35,8 @@ _PASSING = {
     Reason.REASON_PROVIDER_UPSTREAM,
     Reason.REASON_FORGE_RATE_LIMIT,
     Reason.REASON_FORGE_UNREACHABLE,
+    # Most often the forge wants a review or its own checks first.
+    Reason.REASON_FORGE_REFUSED,
 }
 _INFRA = _PASSING | {
     Reason.REASON_UNAUTHENTICATED,

@@ -302,7 +302,7 @@ class DeliveryFlow(Flow[DeliveryState]):
 
     async def _pass_on_revisions(self) -> None:
         work, letters = self.work, await self.work.letters()
-        await repository.withdraw_pending(work, "The work is being revised.", run_id=work.id)
+        await repository.withdraw_unused(work, "The work is being revised.", run_id=work.id)
         async with self.moving_to(self.build) as tx:
             for letter in letters:
                 if chosen := await task_to_revise(tx, self.delivery.id, letter.task_key):
@@ -329,7 +329,7 @@ class DeliveryFlow(Flow[DeliveryState]):
         others = runs.c.delivery_id == self.delivery.id, runs.c.id != work.id
         if await queue.find(work.platform.db, *others, runs.c.running, runs.c.due > sa.func.now()):
             raise Wait("letting the steps under way finish", recheck=1)
-        await repository.withdraw_pending(work, "The delivery was cancelled.")
+        await repository.withdraw_unused(work, "The delivery was cancelled.")
         for state in [run.state for run in await self._changes()] + [self.state.model_dump()]:
             await repository.close_pull_request(work, state["pull_request_id"])
         own_branch = self.state.lands_on != self.delivery.target_branch

@@ -55,49 +55,58 @@ class Card:
     warnings: Sequence[str]
 
 
-async def land(
-    work: Work,
-    pull_request_id: str,
-    commit: str,
-    judge: Callable[[Work, str], Awaitable[Judgement]],
-    card: Callable[[str], Awaitable[Card]] | None,
-) -> Merged | Unfit | Denied | Closed | Moved:
-    """With a `card`, which is given the merged result, it waits for the user's approval."""
-    this = {"project_id": work.project_id, "pull_request_id": pull_request_id}
-    stub = work.peers.pull_requests
-    pull = (await stub.GetPullRequest(pulls.GetPullRequestRequest(**this))).pull_request
-    if pull.state != pulls.PULL_REQUEST_STATE_OPEN:
-        await repository.withdraw_pending(work, "It was decided on the forge.", run_id=work.id)
-        return await _ended(work, pull)
+Outcome = Merged | Unfit | Denied | Closed | Moved
+Judge = Callable[[Work, str], Awaitable[Judgement]]
+Cards = Callable[[str], Awaitable[Card]]
 
+
+async def land(work: Work, pull_request_id: str, commit: str, judge: Judge, card: Cards | None) -> Outcome:
+    """With a `card`, which is given the merged result, it waits for the user's approval."""
+    pull = await repository.pull_request(work, pull_request_id)
+    try:
+        if pull.state == pulls.PULL_REQUEST_STATE_OPEN:
+            return await _merge(work, pull, commit, judge, card)
+    except CrewlineError as error:
+        if error.reason == REASON_BRANCH_MOVED:
+            return Moved(commit)
+        # It may have ended on the forge this very moment.
+        if (pull := await repository.pull_request(work, pull.id)).state == pulls.PULL_REQUEST_STATE_OPEN:
+            raise
+    await repository.withdraw_unused(work, "It was decided on the forge.", run_id=work.id)
+    return await _ended(work, pull)
+
+
+async def _merge(
+    work: Work, pull: pulls.PullRequest, commit: str, judge: Judge, card: Cards | None
+) -> Outcome:
+    this = {"project_id": work.project_id, "pull_request_id": pull.id}
+    stub = work.peers.pull_requests
     preview = await stub.PreviewMerge(
-        pulls.PreviewMergeRequest(**this), timeout=repository.FORGE_SECONDS
-    )
+            pulls.PreviewMergeRequest(**this), timeout=repository.FORGE_SECONDS
+        )
+    except CrewlineError as error:
+        if not _overtaken(error):
+            raise
+        return Moved(commit)
     tests = None
     if preview.source_commit == commit and not preview.conflicts:
         tests = await judge(work, preview.result_commit)
     if not (tests and tests.passed):
-        await repository.withdraw_pending(work, "One of the branches has moved.", run_id=work.id)
+        await repository.withdraw_unused(work, "One of the branches has moved.", run_id=work.id)
         return _setback(pull, preview, commit, tests)
 
     merge = pulls.MergeRequest(source_commit=commit, target_commit=preview.target_commit, **this)
     if card:
         proposal = await _proposal(work, pull, preview, tests, await card(preview.result_commit))
         action = await work.propose(proposal, f"/{commit}/{preview.target_commit}")
-        await repository.withdraw_pending(
+        await repository.withdraw_unused(
             work, "The target has moved.", run_id=work.id, keep=action.id
         )
         if not allowed(once_decided(action)):
             return Denied(action.reason)
         merge.action_id = action.id
-    try:
-        return await _ended(
-            work, (await stub.Merge(merge, timeout=repository.FORGE_SECONDS)).pull_request
-        )
-    except CrewlineError as error:
-        if error.reason != REASON_BRANCH_MOVED:
-            raise
-        return Moved(commit)
+    merged = await stub.Merge(merge, timeout=repository.FORGE_SECONDS)
+    return await _ended(work, merged.pull_request)
 
 
 def _setback(

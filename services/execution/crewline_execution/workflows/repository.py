@@ -94,31 +94,36 @@ async def describe_pull_request(work: Work, pull_request_id: str, body: str) -> 
     await work.peers.pull_requests.DescribePullRequest(request)
 
 
-async def close_pull_request(work: Work, pull_request_id: str) -> None:
+async def pull_request(work: Work, pull_request_id: str) -> pulls.PullRequest:
     request = pulls.GetPullRequestRequest(
+        project_id=work.project_id, pull_request_id=pull_request_id
+    )
+    return (await work.peers.pull_requests.GetPullRequest(request)).pull_request
+
+
+async def close_pull_request(work: Work, pull_request_id: str) -> None:
+    """Does nothing for an empty id, or one that has ended."""
+    request = pulls.ClosePullRequestRequest(
         project_id=work.project_id, pull_request_id=pull_request_id
     )
     if (
         pull_request_id
-        and (await work.peers.pull_requests.GetPullRequest(request)).pull_request.state
-        == pulls.PULL_REQUEST_STATE_OPEN
+        and (await pull_request(work, pull_request_id)).state == pulls.PULL_REQUEST_STATE_OPEN
     ):
-        closing = pulls.ClosePullRequestRequest(
-            project_id=work.project_id, pull_request_id=pull_request_id
+        await work.peers.pull_requests.ClosePullRequest(request)
+
+
+async def withdraw_unused(work: Work, reason: str, *, run_id: str = "", keep: str = "") -> None:
+    """Takes back what one run, or else the whole delivery, has proposed and not carried out."""
+    stub, project_id = work.peers.actions, work.project_id
+    for status in (actions.ACTION_STATUS_PENDING, actions.ACTION_STATUS_APPROVED):
+        listing = actions.ListActionsRequest(
+            project_id=project_id, status=status, delivery_id=work.delivery.id
         )
-        await work.peers.pull_requests.ClosePullRequest(closing)
-
-
-async def withdraw_pending(work: Work, reason: str, *, run_id: str = "", keep: str = "") -> None:
-    """Takes back the pending actions of one run, or with none named of the whole delivery."""
-    pending = actions.ListActionsRequest(
-        project_id=work.project_id,
-        status=actions.ACTION_STATUS_PENDING,
-        delivery_id=work.delivery.id,
-    )
-    for action in (await work.peers.actions.ListActions(pending)).actions:
-        if action.id != keep and run_id in ("", action.scope.run_id):
-            request = actions.WithdrawActionRequest(
-                project_id=work.project_id, action_id=action.id, reason=reason
-            )
-            await work.peers.actions.WithdrawAction(request)
+        for action in (await stub.ListActions(listing)).actions:
+            if action.id != keep and run_id in ("", action.scope.run_id):
+                await stub.WithdrawAction(
+                    actions.WithdrawActionRequest(
+                        project_id=project_id, action_id=action.id, reason=reason
+                    )
+                )

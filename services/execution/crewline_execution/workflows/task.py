@@ -200,7 +200,7 @@ class TaskFlow(ChangeFlow[TaskState]):
                 await queue.post(tx, state.dev_run, text)
                 await work.take(tx, letters)
         else:
-            await repository.withdraw_pending(work, "The work is being revised.", run_id=work.id)
+            await repository.withdraw_unused(work, "The work is being revised.", run_id=work.id)
             desk = desk or await turns.desk_of(work, state.dev_run)
             if outside:
                 text += await self._merge_into(desk, work.delivery.base_commit, outside)
@@ -299,7 +299,7 @@ class TaskFlow(ChangeFlow[TaskState]):
             ):
                 await repository.push(work, branch, commit, desk.base)
                 return branch
-        await repository.withdraw_pending(work, "The task is blocked.", run_id=work.id)
+        await repository.withdraw_unused(work, "The task is blocked.", run_id=work.id)
         return ""
 
     async def blocked(self) -> None:
