@@ -11,7 +11,7 @@ from crewline.common.v1.errors_pb2 import Reason
 from crewline.common.v1.identity_pb2 import ACTOR_KIND_SYSTEM, Actor
 from crewline.git.v1 import pull_requests_pb2 as pb
 from crewline_common.database import Database
-from crewline_common.errors import CrewlineError, wrong_state
+from crewline_common.errors import CrewlineError
 from crewline_common.events import emit
 from crewline_common.rpcs import as_crewline_error
 from crewline_git.approvals import BY_A_PERSON, Approvals
@@ -161,4 +161,5 @@ class Landings:
 
 def _has_ended(pull: pb.PullRequest) -> CrewlineError:
     how = "merged" if pull.state == pb.PULL_REQUEST_STATE_MERGED else "closed"
-    return wrong_state(f"Pull request #{pull.number} has been {how}.")
+    message = f"Pull request #{pull.number} has been {how}."
+    return CrewlineError(Reason.REASON_WRONG_STATE, message, pull_request_state=how)
