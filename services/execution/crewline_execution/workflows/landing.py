@@ -60,7 +60,9 @@ Judge = Callable[[Work, str], Awaitable[Judgement]]
 Cards = Callable[[str], Awaitable[Card]]
 
 
-async def land(work: Work, pull_request_id: str, commit: str, judge: Judge, card: Cards | None) -> Outcome:
+async def land(
+    work: Work, pull_request_id: str, commit: str, judge: Judge, card: Cards | None
+) -> Outcome:
     """With a `card`, which is given the merged result, it waits for the user's approval."""
     pull = await repository.pull_request(work, pull_request_id)
     try:
@@ -70,7 +72,8 @@ async def land(work: Work, pull_request_id: str, commit: str, judge: Judge, card
         if error.reason == REASON_BRANCH_MOVED:
             return Moved(commit)
         # It may have ended on the forge this very moment.
-        if (pull := await repository.pull_request(work, pull.id)).state == pulls.PULL_REQUEST_STATE_OPEN:
+        pull = await repository.pull_request(work, pull.id)
+        if pull.state == pulls.PULL_REQUEST_STATE_OPEN:
             raise
     await repository.withdraw_unused(work, "It was decided on the forge.", run_id=work.id)
     return await _ended(work, pull)
@@ -82,12 +85,8 @@ async def _merge(
     this = {"project_id": work.project_id, "pull_request_id": pull.id}
     stub = work.peers.pull_requests
     preview = await stub.PreviewMerge(
-            pulls.PreviewMergeRequest(**this), timeout=repository.FORGE_SECONDS
-        )
-    except CrewlineError as error:
-        if not _overtaken(error):
-            raise
-        return Moved(commit)
+        pulls.PreviewMergeRequest(**this), timeout=repository.FORGE_SECONDS
+    )
     tests = None
     if preview.source_commit == commit and not preview.conflicts:
         tests = await judge(work, preview.result_commit)
