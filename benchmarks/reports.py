@@ -61,7 +61,7 @@ def load(cluster, rows, workspace, projects, user):
     for first in range(0, rows, CHUNK_ROWS):
         last = min(first + CHUNK_ROWS, rows) - 1
         cluster.sql("llm-gateway", LOAD, values | {"first": first, "last": last})
-    eventually(lambda: not cluster.sql("llm-gateway", "SELECT FROM unsummed LIMIT 1"), 1800)
+    eventually(lambda: not cluster.sql("llm-gateway", "TABLE unsummed LIMIT 1"), 1800)
 
 
 def questions(reports, workspace, project):

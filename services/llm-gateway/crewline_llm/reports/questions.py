@@ -19,12 +19,12 @@ class Period:
     first: date = date(1970, 1, 1)
     last: date = date(9000, 12, 31)
 
-    def spans(self) -> list[tuple[str, date, date]]:
+    def spans(self, by_month: bool = True) -> list[tuple[str, date, date]]:
         """Whole months, and the days at either side. Each span stops before its second date."""
         end = self.last + timedelta(days=1)
         first_month = (self.first - timedelta(days=1)).replace(day=1) + timedelta(days=31)
         first_month, last_month = first_month.replace(day=1), end.replace(day=1)
-        if first_month >= last_month:
+        if first_month >= last_month or not by_month:
             return [("day", self.first, end)]
         return [
             ("day", self.first, first_month),

@@ -147,20 +147,25 @@ def _of_kind(rows: Iterable[Row], kind: str) -> list[Row]:
 
 
 def _sum(rows: Sequence[Row]) -> pb.Spend:
-    return _spend([sum(column) for column in zip(*(row[2:-1] for row in rows), strict=True)])
+    return _spend(*(sum(getattr(row, name) for row in rows) for name in MEASURES))
 
 
-def _spend(measures: Sequence[int]) -> pb.Spend:
-    sums = dict(zip(MEASURES, measures or [0] * len(MEASURES), strict=True))
-    cached, reasoning = (
-        pb.Share(**{part: sums.pop(f"{share}_{part}") for part in ("tokens", "of_tokens", "calls")})
-        for share in ("cached", "reasoning")
-    )
-    return pb.Spend(cached=cached, reasoning=reasoning, **sums)
+def _spend(*measures: int) -> pb.Spend:
+    """They come in the order of `MEASURES`. A long report makes a thousand of these."""
+    spend = pb.Spend()
+    cached, reasoning = spend.cached, spend.reasoning
+    (
+        spend.cost_micros, spend.calls, spend.input_tokens, spend.output_tokens,
+        cached.tokens, cached.of_tokens, cached.calls,
+        reasoning.tokens, reasoning.of_tokens, reasoning.calls,
+        spend.stated_calls, spend.estimated_calls, spend.estimated_cost_micros,
+        spend.unpriced_calls,
+    ) = measures  # fmt: skip
+    return spend
 
 
 def _line(row: Row) -> pb.SpendLine:
-    return pb.SpendLine(name=row.labels[0], spend=_spend(row[2:-1]))
+    return pb.SpendLine(name=row.labels[0], spend=_spend(*row[2:-1]))
 
 
 def _days(rows: Iterable[Row]) -> list[pb.SpendLine]:
@@ -171,6 +176,6 @@ def _actor_line(row: Row) -> pb.SpendLine:
     actor_id, kind = row.labels
     return pb.SpendLine(
         name=row.actor_name or actor_id,
-        spend=_spend(row[2:-1]),
+        spend=_spend(*row[2:-1]),
         actor=Actor(kind=number(ActorKind, kind), id=actor_id, name=row.actor_name),
     )

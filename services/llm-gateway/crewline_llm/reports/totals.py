@@ -6,10 +6,8 @@ keeps the sums off the path of a call and still exact.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import timedelta
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql import array
 
 from crewline.common.v1.identity_pb2 import Scope
 from crewline_common.database import Database, Row, lock
@@ -18,10 +16,33 @@ from crewline_llm.reports.questions import Question
 from crewline_llm.reports.tables import MEASURES, totals
 
 _BY_DAY = ("day", "own_day")
-_DATE = array([sa.func.to_char(totals.c.start, "YYYY-MM-DD")])
-_DEAREST_FIRST = sa.text("cost_micros DESC"), sa.text("labels")
 _KEY = ", ".join(column.name for column in totals.primary_key)
-_SUMS = [sa.cast(sa.func.sum(totals.c[name]), sa.BigInteger).label(name) for name in MEASURES]
+_SUMS = ", ".join(f"CAST(sum({name}) AS bigint) AS {name}" for name in MEASURES)
+
+# OFFSET 0 keeps each span an index scan of its own, whatever the planner guesses of the arrays.
+_LINES = sa.text(f"""
+    WITH summed AS (
+        SELECT dimension, labels, {_SUMS}, max(actor_name) AS actor_name
+        FROM unnest(
+            CAST(:dimensions AS text[]), CAST(:grains AS text[]),
+            CAST(:firsts AS date[]), CAST(:ends AS date[])
+        ) AS span (asked, span_grain, first_day, end_day), LATERAL (
+            SELECT * FROM totals
+            WHERE dimension = asked AND workspace_id = :workspace_id AND project_id = :project_id
+                AND within = :within AND grain = span_grain
+                AND start >= first_day AND start < end_day
+            OFFSET 0
+        ) AS found
+        GROUP BY dimension, labels
+    )
+    SELECT * FROM summed WHERE dimension <> 'delivery'
+    UNION ALL (
+        SELECT * FROM summed WHERE dimension = 'delivery'
+        ORDER BY cost_micros DESC, labels LIMIT :max_deliveries
+    )
+    ORDER BY cost_micros DESC, labels
+""")
+_SERIES = sa.text(f"SELECT labels, {_SUMS} FROM totals WHERE dimension = 'series' GROUP BY labels")
 
 _ADD = sa.text(f"""
     WITH taken AS (DELETE FROM unsummed RETURNING id),
@@ -43,7 +64,7 @@ _ADD = sa.text(f"""
         LATERAL (VALUES ('day', day), ('month', CAST(date_trunc('month', day) AS date)))
             AS span (grain, start),
         LATERAL (VALUES
-            ('day', '', ARRAY[''], grain = 'day'),
+            ('day', '', ARRAY[to_char(day, 'YYYY-MM-DD')], grain = 'day'),
             ('model', '', ARRAY[model_name], true),
             ('provider', '', ARRAY[provider], true),
             ('upstream', '', ARRAY[upstream], true),
@@ -55,7 +76,7 @@ _ADD = sa.text(f"""
             ('series', '', ARRAY[provider, upstream, model_name, actor_kind,
                 CASE WHEN actor_kind IN ('agent', 'system') THEN actor_id ELSE '' END],
                 place.project_id = '' AND grain = 'month'),
-            ('own_day', actor_id, ARRAY[''],
+            ('own_day', actor_id, ARRAY[to_char(day, 'YYYY-MM-DD')],
                 actor_kind = 'user' AND place.project_id <> '' AND grain = 'day'),
             ('own_session', actor_id, ARRAY[session_id],
                 actor_kind = 'user' AND place.project_id <> ''),
@@ -80,31 +101,31 @@ async def catch_up(db: Database) -> None:
 
 
 async def lines(
-    db: Database, scope: Scope, question: Question, max_deliveries: int | None = None
+    db: Database, scope: Scope, question: Question, max_deliveries: int = 0
 ) -> dict[str, list[Row]]:
-    """Each dimension's lines, dearest first, from one snapshot. A day's label is its date."""
-    period, parts = question.period, []
-    for dimension in question.dimensions:
-        by_day = dimension in _BY_DAY
-        spans = [("day", period.first, period.last + timedelta(1))] if by_day else period.spans()
-        labels = _DATE if by_day else totals.c.labels
-        during = (
-            (totals.c.grain == grain) & (totals.c.start >= first) & (totals.c.start < end)
-            for grain, first, end in spans
-        )
-        parts.append(
-            sa.select(totals.c.dimension, labels.label("labels"), *_SUMS)
-            .add_columns(sa.func.max(totals.c.actor_name).label("actor_name"))
-            .filter_by(dimension=dimension, within=question.within)
-            .filter_by(workspace_id=scope.workspace_id, project_id=scope.project_id)
-            .where(sa.or_(*during))
-            .group_by(totals.c.dimension, totals.c.start if by_day else totals.c.labels)
-            .order_by(*_DEAREST_FIRST)
-            .limit(max_deliveries if dimension == "delivery" else None)
-        )
+    """Each dimension's lines, dearest first, from one snapshot.
+
+    A line is its dimension, its labels, the measures in their order, and an actor's name.
+    """
+    spans = [
+        (dimension, *span)
+        for dimension in question.dimensions
+        for span in question.period.spans(by_month=dimension not in _BY_DAY)
+    ]
+    dimensions, grains, firsts, ends = map(list, zip(*spans, strict=True))
+    values = {
+        "dimensions": dimensions,
+        "grains": grains,
+        "firsts": firsts,
+        "ends": ends,
+        "workspace_id": scope.workspace_id,
+        "project_id": scope.project_id,
+        "within": question.within,
+        "max_deliveries": max_deliveries,
+    }
     await catch_up(db)
     found = defaultdict(list)
-    for row in await db.run(sa.select(sa.union_all(*parts).subquery()).order_by(*_DEAREST_FIRST)):
+    for row in await db.run(_LINES, values):
         found[row.dimension].append(row)
     return found
 
@@ -112,5 +133,4 @@ async def lines(
 async def series(db: Database) -> Sequence[Row]:
     """All that was ever spent, by provider, upstream, model, kind of actor and agent."""
     await catch_up(db)
-    everything = sa.select(totals.c.labels, *_SUMS).filter_by(dimension="series")
-    return await db.run(everything.group_by(totals.c.labels))
+    return await db.run(_SERIES)
