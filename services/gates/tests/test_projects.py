@@ -59,6 +59,8 @@ def test_settings_change_one_at_a_time_and_go_back_to_their_defaults(change):
     settings = change("--reset", "breaker", "--reset", "task-cap", "--remove-variable", "A")
     assert (settings["breaker_threshold"], settings["task_cap_micros"]) == (3, None)
     assert settings["variables"] == {"B": ""}
+    mirrors = ("--mirror", "https://me:secret@pypi.example:8443/simple", "--mirror", "npm.example")
+    assert change(*mirrors)["mirrors"] == ["pypi.example:8443", "npm.example"]
     assert not change("--no-psychologist")["psychologist_enabled"]
 
 
@@ -67,7 +69,7 @@ def test_a_wrong_setting_changes_nothing(crewline, project, tmp_path):
     (tmp_path / "der.crt").write_bytes(b"0\x82\x01\xff")
     for options, cause in [
         (["--task-cap", "0"], "from 1"),
-        (["--mirror", "https://mirror.example/simple"], "host:port"),
+        (["--mirror", "mirror.example/simple"], "host:port"),
         (["--variable", "A B=c"], "letters"),
         (["--variable", "A"], "A=VALUE"),
         (["--ca-file", "key.pem"], "private key"),

@@ -44,12 +44,19 @@ def test_a_weak_secret_is_named_and_never_shown(monkeypatch, name, value, fault)
     assert "zzz" not in str(ending.value)
 
 
-@pytest.mark.rule("RN-114")
-def test_the_service_does_not_start_with_one():
-    env = SOUND | {"CREWLINE_SIGNING_SECRET": "short"}
-    ended = subprocess.run([sys.executable, "-m", "crewline_gates"], env=env, capture_output=True)
+@pytest.mark.rule("RN-093", "RN-114")
+@pytest.mark.parametrize(
+    ("package", "secret"),
+    [
+        ("crewline_gates", "CREWLINE_SIGNING_SECRET"),
+        ("crewline_git", "CREWLINE_OAUTH_STATE_SECRET"),
+    ],
+)
+def test_a_service_does_not_start_with_one(package, secret, tmp_path):
+    env = SOUND | {"CREWLINE_MASTER_KEY": "e" * 16, "CREWLINE_DATA_DIR": tmp_path, secret: "short"}
+    ended = subprocess.run([sys.executable, "-m", package], env=env, capture_output=True, text=True)
     assert ended.returncode == 1
-    assert ended.stderr.startswith(b"CREWLINE_SIGNING_SECRET is shorter")
+    assert ended.stderr.startswith(f"{secret} is shorter")
 
 
 @pytest.mark.rule("CL-20")

@@ -1,5 +1,6 @@
 """`crewline project`: projects and their settings."""
 
+import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -142,7 +143,7 @@ def set_command(
     ] = None,
     mirror: Annotated[
         list[str] | None,
-        typer.Option(metavar="HOST[:PORT]", help="Add a private host that commands may reach."),
+        typer.Option(metavar="HOST_OR_URL", help="Add a private host that commands may reach."),
     ] = None,
     ca_file: Annotated[
         Path | None, typer.Option(help="PEM certificates that commands also trust.")
@@ -185,7 +186,7 @@ def set_command(
         "test_command": test_command,
         "start_command": start_command,
         "variables": _variables(dict(kept.variables), variable or [], remove_variable or []),
-        "mirrors": mirror and list(dict.fromkeys([*kept.mirrors, *mirror])),
+        "mirrors": mirror and list(dict.fromkeys([*kept.mirrors, *map(_host, mirror)])),
         "ca_certificate": ca_file and ca_file.read_text(encoding="utf-8-sig", errors="replace"),
         "command_timeout_seconds": command_timeout,
         "output_limit_bytes": output_limit,
@@ -205,6 +206,12 @@ def _setting(name: str) -> str:
     if not (field := SETTINGS.get(name.lstrip("-").replace("_", "-"))):
         raise UsageError(f"There is no setting {name!r}. They are: {', '.join(SETTINGS)}.")
     return field
+
+
+def _host(mirror: str) -> str:
+    """The `host:port` of a URL, or the text itself."""
+    authority = re.fullmatch(r"https?://(?:[^/]*@)?([^/]+)(/.*)?", mirror.strip())
+    return authority[1] if authority else mirror.strip()
 
 
 def _variables(held: dict[str, str], added: list[str], removed: list[str]) -> dict[str, str] | None:
