@@ -1,19 +1,8 @@
 # The replies that `crewline demo` plays. They are model-written.
 conversations:
   - agent: creative
+    repeat: true
     replies:
-      - calls:
-          - emit_artifact:
-              business_rule:
-                - title: A web address gets a short code
-                  description: Given an http or https address, the service gives a short link for it, and refuses anything else.
-                  origin: [$MESSAGE]
-                - title: A short link leads to its address
-                  description: Opening a short link redirects to the address that it was made for. An unknown one answers 404.
-                  origin: [$MESSAGE]
-                - title: It runs on one server
-                  description: One command starts it, with no other service, and links survive a restart.
-                  origin: [$MESSAGE]
       - text: |-
           A small web service: you post an address and get a short link, and opening that link redirects. It keeps its links in a file, so there is nothing else to run.
 
@@ -21,6 +10,15 @@ conversations:
       - calls:
           - emit_artifact:
               business_rule:
+                - title: A web address gets a short code
+                  description: Given an http or https address, the service gives a short link for it, and refuses anything else.
+                  origin: [4]
+                - title: A short link leads to its address
+                  description: Opening a short link redirects to the address that it was made for. An unknown one answers 404.
+                  origin: [4]
+                - title: It runs on one server
+                  description: One command starts it, with no other service, and links survive a restart.
+                  origin: [4]
                 - title: Links never expire
                   description: A code keeps leading to the same address for ever, and is never reused.
                   origin: [$MESSAGE]
@@ -99,6 +97,7 @@ conversations:
               summary: Standard library only. Test with `python3 -m unittest`, start with `python3 -m web`.
 
   - agent: dev-lead
+    repeat: true
     replies:
       - calls:
           - propose_plan:

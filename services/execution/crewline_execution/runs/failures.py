@@ -81,7 +81,8 @@ def diagnose(error: BaseException) -> Failure:
             else ORIGIN_CODE
         )
         restart = reason == Reason.REASON_UNAVAILABLE
-        return Failure(origin, error.message, error.reason_name, reason in _PASSING, restart)
+        passing = reason in _PASSING and error.metadata.get("transient") != "false"
+        return Failure(origin, error.message, error.reason_name, passing, restart)
     if isinstance(error, sa.exc.OperationalError | sa.exc.TimeoutError | psycopg.OperationalError):
         return Failure(ORIGIN_INFRA, "The database didn't answer.", raw, passing=True, restart=True)
     if isinstance(error, SandboxError | OSError):

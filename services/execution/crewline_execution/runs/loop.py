@@ -16,6 +16,7 @@ from crewline_execution import roster
 from crewline_execution.runs import history, queue, tools
 from crewline_execution.runs.agent import Agent, render
 from crewline_execution.runs.history import Line
+from crewline_execution.runs.instructions import addition
 from crewline_execution.runs.model import Model
 from crewline_execution.runs.rescue import rescued_call
 from crewline_execution.runs.rest import await_reply
@@ -81,6 +82,7 @@ class Loop:
         facts |= {"task_key": turn.scope.task_key, **turn.state.assignment}
         facts |= await self._agent.facts(turn)
         system = pb.Message(role=pb.MESSAGE_ROLE_SYSTEM, content=render(prompt, "system", facts))
+        system.content += await addition(self._work.platform.db, turn.project_id, turn.agent)
         opening = [Line(system, pinned=True), _told(render(prompt, "opening", facts), pinned=True)]
         async with turn.saving(opening, activity="starting"):
             pass
