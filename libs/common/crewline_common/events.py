@@ -21,6 +21,12 @@ _APPEND = (
     .on_conflict_do_nothing()
     .returning(sa.func.pg_notify(sa.func.current_schema(), BELL))
 )
+_PAGE = (
+    sa.select(events.c.number, events.c.event)
+    .where(events.c.number > sa.bindparam("after"))
+    .order_by(events.c.number)
+    .limit(PAGE_EVENTS)
+)
 
 
 async def emit(
@@ -61,8 +67,7 @@ class EventLog:
     async def after(self, number: int) -> list[pb.Event]:
         page: list[pb.Event] = []
         room = PAGE_BYTES
-        numbered = sa.select(events.c.number, events.c.event).where(events.c.number > number)
-        for row in await self._db.run(numbered.order_by(events.c.number).limit(PAGE_EVENTS)):
+        for row in await self._db.run(_PAGE, {"after": number}):
             row.event.number, row.event.service = row.number, self._service
             page.append(row.event)
             if (room := room - row.event.ByteSize()) < 0:

@@ -31,6 +31,8 @@ from crewline_common.telemetry import start_telemetry
 
 DRAIN_SECONDS = 20
 SWEEP_SECONDS = 10
+# A pass costs the same for one event as for ten, and every step of an agent makes several.
+RELAY_REST_SECONDS = 0.2
 READINESS = "readiness"
 
 _OPTIONS = [
@@ -80,9 +82,17 @@ class Service(Generic[SettingsT]):
         self._features[service] = feature
 
     def repeat(
-        self, chore: Callable[[], Awaitable[object]], *, every: float, bell: str = ""
+        self,
+        chore: Callable[[], Awaitable[object]],
+        *,
+        every: float,
+        bell: str = "",
+        rest: float = 0,
     ) -> None:
-        """Runs a chore at the start, when the bell rings, and else every so many seconds."""
+        """Runs a chore at the start, when the bell rings, and else every so many seconds.
+
+        Bells that ring during its `rest` are answered together, afterwards.
+        """
 
         async def forever() -> None:
             with self.db.listen(bell) as listening:
@@ -93,6 +103,7 @@ class Service(Generic[SettingsT]):
                         log.warning("chore failed", error=rpcs.as_crewline_error(failure).message)
                         await asyncio.sleep(1)
                     else:
+                        await asyncio.sleep(rest)
                         await listening.rung(every)
 
         self._chores.append(forever)
@@ -144,7 +155,7 @@ class Service(Generic[SettingsT]):
         self.serve(events_pb2.DESCRIPTOR, event_log)
         self.repeat(self.db.relay_bells, every=1)
         publish = partial(relay, self.db, event_log, self.broker)
-        self.repeat(publish, every=SWEEP_SECONDS, bell=events.BELL)
+        self.repeat(publish, every=SWEEP_SECONDS, bell=events.BELL, rest=RELAY_REST_SECONDS)
         self.repeat(partial(forget_old, self.db), every=24 * 3600)
 
     async def _serve_probes(self) -> None:

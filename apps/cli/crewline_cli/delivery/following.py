@@ -96,7 +96,7 @@ class Follower:
         while (left := until - time.monotonic()) > 0:
             panel.draw(self._status, feed.drafts, self._agents)
             entries += feed.wait(left)
-            if entries:
+            if any(entry.weight >= WEIGHT_PROGRESS for entry in entries):
                 until = min(until, time.monotonic() + SOON_SECONDS)
         return entries
 

@@ -23,6 +23,16 @@ from crewline_execution.timeline.journal import append
 
 SWEEP_SECONDS = 10
 SWEEP_SECONDS_WITHOUT_NATS = 1
+# A relay publishes its events one by one, and they are cheaper to fold together.
+GATHER_SECONDS = 0.02
+
+_LOCK_CURSOR = (
+    insert(cursors)
+    .values(number=0)
+    .on_conflict_do_update(index_elements=["name"], set_={"number": cursors.c.number})
+    .returning(cursors.c.number)
+)
+_MOVE_CURSOR = cursors.update().where(cursors.c.name == sa.bindparam("service"))
 
 Reaction = Callable[[Transaction, Event], Awaitable[None]]
 
@@ -55,6 +65,7 @@ class Consumer:
             batch = [await asyncio.wait_for(self._arrived.get(), patience)]
         except TimeoutError:
             return await self._catch_up_if(True)
+        await asyncio.sleep(GATHER_SECONDS)
         batch += [self._arrived.get_nowait() for _ in range(self._arrived.qsize())]
         await self._catch_up_if(not await self._fold(batch))
 
@@ -101,16 +112,13 @@ class Consumer:
                     if event.number == number + 1:
                         await self._take(tx, event)
                         number += 1
-                mine = cursors.c.name == self._service
-                await tx.execute(cursors.update().where(mine).values(number=number))
+                await tx.execute(_MOVE_CURSOR, {"service": self._service, "number": number})
             self._folded = number
         return all(event.number <= self._folded for event in events)
 
     async def _lock_cursor(self, tx: Transaction) -> int:
         """Another replica may have moved it."""
-        cursor = insert(cursors).values(name=self._service, number=0)
-        kept = cursor.on_conflict_do_update(index_elements=["name"], set_={"name": self._service})
-        return int((await tx.execute(kept.returning(cursors.c.number))).scalar_one())
+        return int((await tx.execute(_LOCK_CURSOR, {"name": self._service})).scalar_one())
 
     async def _take(self, tx: Transaction, event: Event) -> None:
         name, parent = f"process {event.type}", continued(event.traceparent)

@@ -22,7 +22,7 @@ PAGE = 200
 MAX_PAGE = 1000
 FOLLOW_SECONDS = 300
 # A burst of events goes out as one message.
-COALESCE_SECONDS = 0.05
+COALESCE_SECONDS = 0.15
 
 
 @dataclass
