@@ -160,5 +160,5 @@ def _clear_the_way(toolchain: Path, mounts: Sequence[Mount]) -> None:
             step = mount.outside
             for part in toolchain.relative_to(mount.inside).parts:
                 step /= part
-                if step.is_symlink():
-                    step.unlink()
+                if step.is_symlink() or not step.is_dir():
+                    step.unlink(missing_ok=True)

@@ -77,7 +77,7 @@ class Setups:
 
     async def prune(self) -> None:
         for project in list(self._folder.glob("*")):
-            by_age = sorted((kept.stat().st_mtime, kept) for kept in project.iterdir())
+            by_age = sorted((kept.stat().st_mtime, kept) for kept in project.glob("*"))
             for used, kept in by_age[:-KEPT_FOR_EACH_PROJECT]:
                 if used < time.time() - _IN_USE_SECONDS:
                     async with self._building[kept]:

@@ -19,6 +19,9 @@ GIT_VARIABLES = {
     "LC_ALL": "C",
 }
 _HAVES = 50
+_MAX_PACKS = 50
+# A worktree that a power cut spoilt is rebuilt from here.
+_SYNCED = ("-c", "core.fsync=pack,pack-metadata")
 
 Listing = dict[str, str]
 """Each file of a commit, with its blob's id."""
@@ -51,6 +54,7 @@ class Store:
             for commit in map(checked, commits):
                 if not (self.folder / "have" / commit).exists():
                     await self._download(commit)
+                os.utime(self.folder)
 
     async def upload(self, commit: str, keep_as: str, bundle: bytes) -> None:
         await self._commits.upload(self.project_id, commit, keep_as, bundle)
@@ -95,7 +99,7 @@ class Store:
                 boundary = sorted({*self.shallow(), *map(checked, shallow)})
                 (self.folder / "shallow").write_text("\n".join([*boundary, ""]))
             if bundle.stat().st_size:
-                await self.git(
-                    "-c", "core.fsync=pack,pack-metadata", "bundle", "unbundle", file.name
-                )
+                await self.git(*_SYNCED, "bundle", "unbundle", file.name)
         (have / commit).touch()
+        if len(list(self.folder.glob("objects/pack/*.pack"))) > _MAX_PACKS:
+            await self.git(*_SYNCED, "repack", "-dq", "--geometric=2")

@@ -1,5 +1,6 @@
 """One machine's worktrees, and the platform's own runs on clean checkouts."""
 
+import time
 import uuid
 from collections.abc import Collection
 from pathlib import Path
@@ -19,6 +20,7 @@ from .store import Store
 from .worktree import Worktree
 
 MODES = ("bubblewrap", "none")
+IDLE_SECONDS = 14 * 24 * 3600
 
 
 class Workshop:
@@ -59,7 +61,7 @@ class Workshop:
         await self._discard(self._folder / "worktrees" / _file_name(name))
 
     async def prune(self, keep: Collection[str]) -> None:
-        """Frees the disk of every worktree but those named, and of setups long unused."""
+        """Frees the disk of every worktree but those named, of old setups and of idle projects."""
         kept = set(map(_file_name, keep))
         for folder in list(self._folder.glob("worktrees/*")):
             if folder.name not in kept:
@@ -67,6 +69,10 @@ class Workshop:
         for folder in set(self._scratch.parent.iterdir()) - {self._scratch}:
             await remove(folder)
         await self._setups.prune()
+        in_use = {folder.name for folder in self._folder.glob("worktrees/*/*")}
+        for store in list(self._folder.glob("commits/*")):
+            if store.name not in in_use and store.stat().st_mtime < time.time() - IDLE_SECONDS:
+                await self._throw_away(store, self._folder / "setups" / store.name)
 
     async def propose_commands(self, project_id: str, commit: str) -> Commands:
         store = self._store(project_id)
@@ -124,8 +130,13 @@ class Workshop:
         for root in [root for root in self._worktrees if root.parent == folder]:
             await self._worktrees[root].discard()
             self._worktrees.pop(root, None)
-        if folder.exists():
-            await remove(folder.rename(self._scratch / uuid.uuid4().hex))
+        await self._throw_away(folder)
+
+    async def _throw_away(self, *folders: Path) -> None:
+        """Their names are free at once, however long removing them takes."""
+        moved = [each.rename(self._scratch / uuid.uuid4().hex) for each in folders if each.exists()]
+        for folder in moved:
+            await remove(folder)
 
 
 def _file_name(name: str) -> str:

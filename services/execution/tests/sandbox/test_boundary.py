@@ -3,8 +3,11 @@
 import asyncio
 import os
 import socket
+import subprocess
 import sys
+import tempfile
 import uuid
+from pathlib import Path
 
 import psutil
 import pytest
@@ -15,6 +18,7 @@ from crewline_execution.sandbox import (
     SandboxUnavailableError,
     Workshop,
 )
+from harness import eventually
 
 pytestmark = pytest.mark.rule("CL-33")
 
@@ -77,6 +81,20 @@ async def test_a_toolchain_in_the_home_folder_is_there_and_the_rest_of_it_isnt(
     )
 
     assert outcome.output.splitlines() == ["deno ran", "bun ran", "library", "read-only"]
+
+
+async def test_a_link_left_in_tmp_doesnt_steer_a_toolchains_mount(origin, data_dir, monkeypatch):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        program = Path(folder, "deno")
+        program.touch(0o755)
+        monkeypatch.setenv("PATH", f"{folder}:{os.defpath}")
+        commit = origin.commit({})
+        worktree = await Workshop(data_dir, origin).worktree("T", Environment("p"), commit, commit)
+
+        moved = await worktree.run(f"mv {folder} /tmp/moved && ln -s /workspace {folder}")
+
+        assert moved.exit_code == 0, moved.output
+        assert (await worktree.run(f"ls . {folder}")).output.split() == [".:", f"{folder}:", "deno"]
 
 
 async def test_only_the_worktree_and_the_temporary_folder_are_writable(worktree, key):
@@ -205,6 +223,23 @@ async def test_cancelling_ends_the_command(worktree, mark):
 
     assert not alive(mark)
     assert (await worktree.run("echo next")).output == "next\n"
+
+
+def test_a_command_dies_with_the_service(tmp_path, mark):
+    service = f"""
+import asyncio, pathlib
+from crewline_execution.sandbox import jail, processes, toolchains
+confined = jail.Jail("bwrap", pathlib.Path("{tmp_path}"), toolchains.Toolchains("/usr/bin", ()))
+with confined.launch(["sh", "-c", "setsid sleep {mark} & sleep {mark}"], [], {{}}) as launch:
+    asyncio.run(processes.output_of(launch, "sleep"))
+"""
+    with subprocess.Popen([sys.executable, "-c", service]) as process:
+        try:
+            eventually(lambda: len(alive(mark)) == 2)
+        finally:
+            process.kill()
+
+    eventually(lambda: not alive(mark))
 
 
 async def test_nothing_waits_for_a_terminal(worktree):

@@ -1,9 +1,10 @@
 import asyncio
+import os
 import shutil
 
 import pytest
 
-from crewline_execution.sandbox import Author, Environment, SandboxError, Workshop
+from crewline_execution.sandbox import Author, Environment, SandboxError, Workshop, store
 
 ENV = Environment("prj_1")
 AUTHOR = Author("dev-api", "dev-api@localhost")
@@ -200,6 +201,29 @@ async def test_pruning_frees_all_but_the_named_worktrees(workshop, new_worktree,
 
     assert not list(data_dir.rglob("locked"))
     assert (await kept.run("ls")).output == "README.md\n"
+
+
+async def test_a_project_left_idle_gives_its_disk_back_and_still_works(workshop, origin, data_dir):
+    env, commit = Environment("prj_1", "touch made", "test -e made"), origin.commit({})
+    await workshop.run_tests(env, commit)
+    await workshop.prune([])
+    assert list(data_dir.glob("*/prj_1"))
+
+    os.utime(data_dir / "commits/prj_1", (0, 0))
+    await workshop.prune([])
+
+    assert not list(data_dir.glob("*/prj_1"))
+    assert (await workshop.run_tests(env, commit)).passed
+
+
+async def test_downloads_dont_pile_up_as_packs(workshop, origin, data_dir, monkeypatch):
+    monkeypatch.setattr(store, "_MAX_PACKS", 2)
+    base = commit = origin.commit({})
+    for number in range(6):
+        commit = origin.commit({f"file{number}": f"{number}"}, commit)
+        assert len(await workshop.changes("prj_1", base, commit)) == number + 1
+
+    assert len(list(data_dir.rglob("*.pack"))) <= 3
 
 
 async def test_a_commit_is_named_by_its_full_id(workshop):
