@@ -8,7 +8,7 @@ prints `[[index, kind, sure], ...]`. No secret is printed, or tried against its 
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
 from detect_secrets.filters import heuristic
@@ -65,7 +65,7 @@ def _looks_random(value: str) -> bool:
 
 
 def main() -> None:
-    known: dict[str, type[BasePlugin]] = get_mapping_from_secret_type_to_class()
+    known: Mapping[str, type[BasePlugin]] = get_mapping_from_secret_type_to_class()
     detectors = [kind() for name, kind in known.items() if name not in _NOT_SECRETS]
     detectors.append(ProviderKeys())
     found = {
