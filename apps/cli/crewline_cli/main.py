@@ -44,6 +44,7 @@ SECTIONS = {
         "backlog": ("backlog", "Show the epics, stories and tasks."),
         "trace": ("trace", "Follow a rule to its stories, commits, tests and cost."),
         "export": ("trace", "Print the brief, backlog and decisions as Markdown."),
+        "analysis": ("analysis", "See or ask for analyses of sessions, habits and threats."),
         "code": ("code", "Read and search the project's code."),
     },
     "Models and money": {
@@ -51,7 +52,7 @@ SECTIONS = {
         "model": ("model", "Choose models, and see their prices."),
         "budget": ("budget", "Limit what may be spent."),
         "spend": ("spend", "Report what was spent, and on what."),
-        "usage": ("spend", "List every model call."),
+        "usage": ("usage", "List every model call."),
     },
     "Projects and people": {
         "project": ("project", "Create projects and change their settings."),

@@ -8,11 +8,20 @@ from typing import Literal
 import sqlalchemy as sa
 from prometheus_client import Gauge
 
-from crewline.execution.v1 import deliveries_pb2, inbox_pb2, runs_pb2, sessions_pb2, timeline_pb2
+from crewline.execution.v1 import (
+    analyses_pb2,
+    deliveries_pb2,
+    inbox_pb2,
+    runs_pb2,
+    sessions_pb2,
+    timeline_pb2,
+)
 from crewline_common.service import Service
 from crewline_common.settings import ServiceSettings
 from crewline_execution import peers
 from crewline_execution.agents.team import agent_named
+from crewline_execution.analysts import anamnesis, errands, psychologist
+from crewline_execution.analysts.rpcs import Analyses
 from crewline_execution.deliveries.metrics import measure
 from crewline_execution.deliveries.rpcs import Deliveries
 from crewline_execution.deliveries.team_rpcs import Team
@@ -27,7 +36,7 @@ from crewline_execution.sessions.lifecycle import close_abandoned
 from crewline_execution.sessions.rpcs import Sessions
 from crewline_execution.timeline.consumer import Consumer
 from crewline_execution.timeline.rpcs import Timeline
-from crewline_execution.workflows import delivery, documents, handoffs, task
+from crewline_execution.workflows import closing, delivery, documents, handoffs, task
 from crewline_execution.workflows.reactions import react
 
 SANDBOX_READY = Gauge("crewline_sandbox_ready", "1 if this replica can run commands.")
@@ -42,6 +51,7 @@ class Settings(ServiceSettings):
     lease_seconds: float = 10
     heartbeat_timeout_seconds: float = 30
     conversation_idle_timeout_seconds: float = 8 * 3600
+    anamnesis_seconds: float = 15 * 60
 
 
 async def wire(service: Service[Settings]) -> None:
@@ -57,6 +67,7 @@ async def wire(service: Service[Settings]) -> None:
     service.serve(deliveries_pb2.DESCRIPTOR, Deliveries(platform))
     service.serve(inbox_pb2.DESCRIPTOR, Inbox(platform))
     service.serve(sessions_pb2.DESCRIPTOR, Sessions(platform))
+    service.serve(analyses_pb2.DESCRIPTOR, Analyses(platform))
     service.serve(runs_pb2.DESCRIPTOR, team)
     service.serve(timeline_pb2.DESCRIPTOR, Timeline(service.db, service.stopping, team.drafts))
 
@@ -66,6 +77,7 @@ async def wire(service: Service[Settings]) -> None:
             queue.AGENT: partial(Loop, team=agent_named),
             delivery.KIND: delivery.DeliveryFlow,
             documents.KIND: documents.DocumentsFlow,
+            errands.KIND: errands.ErrandFlow,
             handoffs.KIND: handoffs.HandoffFlow,
             task.KIND: task.TaskFlow,
         },
@@ -85,8 +97,10 @@ async def wire(service: Service[Settings]) -> None:
     service.repeat(
         partial(close_abandoned, platform, heartbeat, idle), every=heartbeat.total_seconds() / 2
     )
-    service.repeat(partial(measure, platform), every=15, bell=delivery.FINISHED_BELL)
-    service.repeat(partial(_prune, platform), every=3600, bell=delivery.FINISHED_BELL)
+    service.repeat(partial(psychologist.analyse_newly_closed, platform), every=5)
+    service.repeat(partial(anamnesis.run_due_rounds, platform), every=settings.anamnesis_seconds)
+    service.repeat(partial(measure, platform), every=15, bell=closing.BELL)
+    service.repeat(partial(_prune, platform), every=3600, bell=closing.BELL)
     service.repeat(partial(_probe, service, workshop), every=300)
 
 

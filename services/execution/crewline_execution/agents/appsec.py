@@ -1,18 +1,19 @@
 """AppSec: what could go wrong with a story, before it has any code."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
 from crewline_execution.agents import repository_tools
 from crewline_execution.agents.backlog_view import Backlog, module_text, rule_text
 from crewline_execution.agents.recording import record
+from crewline_execution.analysts.errands import Report, ended
 from crewline_execution.runs.agent import Agent
-from crewline_execution.runs.tools import Arguments, Ending, Result, Tool, ToolError
+from crewline_execution.runs.tools import Arguments, Result, Tool, ToolError
 from crewline_execution.runs.turn import Turn
 from crewline_execution.text import bullets
 
-MODELLED = "modelled"
+MOST_STORIES = 10
 
 
 class ThreatModel(Arguments):
@@ -34,6 +35,8 @@ class EmitThreatModel(Tool):
     """Records one threat model for each of your stories, and ends your work."""
 
     models: list[ThreatModel] = Field(min_length=1)
+    offer_to: list[Literal["architect", "dev-lead", "infra"]] = ["architect"]
+    """Who would have to change the design, the plan or the deployment. Empty if nobody."""
 
     async def use(self, turn: Turn) -> Result:
         asked = turn.state.assignment["story_keys"]
@@ -41,7 +44,7 @@ class EmitThreatModel(Tool):
             raise ToolError(f"Give exactly one model for each `story_id` of: {', '.join(asked)}.")
         await record(turn, [("threat_model", model.model_dump()) for model in self.models])
         text = "\n\n".join(model.text() for model in self.models)
-        return Result("Recorded.", ending=Ending(kind=MODELLED, text=text))
+        return ended("completed", text, Report(offer_to=list(self.offer_to)))
 
 
 async def _facts(turn: Turn) -> dict[str, Any]:

@@ -60,12 +60,12 @@ class RequestThreatModel(Tool):
     For stories with sign-in, permissions, payments, personal data or uploads.
     """
 
-    stories: list[str] = Field(min_length=1, max_length=10)
+    stories: list[str] = Field(min_length=1, max_length=appsec.MOST_STORIES)
 
     async def use(self, turn: Turn) -> str:
         keys = list(dict.fromkeys([(await story_named(turn, key)).key for key in self.stories]))
         ending = await delegate(turn, "appsec", story_keys=keys)
-        if ending.kind != appsec.MODELLED:
+        if ending.kind != "completed":
             raise ToolError(f"AppSec recorded nothing. {ending.text}")
         return ending.text
 

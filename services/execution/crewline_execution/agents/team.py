@@ -12,6 +12,7 @@ from crewline_execution.agents import (
     po,
     qa,
 )
+from crewline_execution.analysts import anamnesis, psychologist
 from crewline_execution.runs.agent import Agent
 
 _TEAM = {
@@ -27,6 +28,8 @@ _TEAM = {
     "qa-strategy": qa.STRATEGY,
     "qa-automation": qa.REVIEWER,
     "qa-performance-security": qa.REVIEWER,
+    "psychologist": psychologist.PSYCHOLOGIST,
+    "anamnesis": anamnesis.ANAMNESIS,
 }
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from crewline.backlog.v1 import artifacts_pb2, stories_pb2, tasks_pb2
 from crewline.common.v1.events_pb2 import Event
-from crewline.execution.v1 import deliveries_pb2, inbox_pb2, runs_pb2, sessions_pb2
+from crewline.execution.v1 import analyses_pb2, deliveries_pb2, inbox_pb2, runs_pb2, sessions_pb2
 from crewline.execution.v1.timeline_pb2 import (
     WEIGHT_DETAIL,
     WEIGHT_PROBLEM,
@@ -27,6 +27,7 @@ _WEIGHTS = {
             agent.error delivery.warning task.returned task.gate_resolved dev.tripped
             handoff.auto_accept_failed budget.threshold_reached bootstrap.step_failed
             backlog.semantic_duplicate_warned backlog.story_overlap_warned
+            psychologist.analysis_failed anamnesis.run_failed appsec.analysis_failed
         """,
         WEIGHT_PROGRESS: """
             message.sent readiness.confirmed handoff.accepted handoff.declined execution.activated
@@ -36,6 +37,7 @@ _WEIGHTS = {
             backlog.task_claimed backlog.task_unblocked artifact.business_rule artifact.module_map
             artifact.decision_record artifact.open_question artifact.qa_verdict
             artifact.secops_verdict artifact.threat_model artifact.prototype
+            psychologist.analysis_completed anamnesis.run_completed agent.instructions_changed
         """,
         WEIGHT_STEP: "tool.result tests.started history.compacted backlog.task_created pr.merged",
     }.items()
@@ -116,6 +118,8 @@ _BY_PAYLOAD: dict[Any, Callable[[Any, str], str]] = {
     deliveries_pb2.Delivery: lambda it, happened: (
         f"{happened.capitalize()}: {it.reason or it.title}"
     ),
+    analyses_pb2.Analysis: lambda it, happened: f"{happened.capitalize()}. {one_line(it.summary)}",
+    analyses_pb2.Instructions: lambda it, _: f"Added for {it.agent}: {it.text or 'nothing now.'}",
     inbox_pb2.InboxItem: lambda item, _: f"Asked: {item.summary}",
     actions_pb2.Action: lambda action, happened: f"{happened.capitalize()}: {action.summary}",
     verdicts_pb2.Pipeline: _pipeline,

@@ -1,0 +1,1 @@
+"""What agents do outside a delivery: the psychologist, anamnesis, and AppSec on request."""

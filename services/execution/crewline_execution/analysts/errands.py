@@ -1,0 +1,178 @@
+"""An errand has one agent take one turn, records how it ended, and follows up on it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from google.protobuf.json_format import ParseDict
+from pydantic import BaseModel
+
+from crewline.common.v1.identity_pb2 import Actor, Scope
+from crewline.execution.v1 import analyses_pb2 as pb
+from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_ADVICE, Delivery
+from crewline.gates.v1.actions_pb2 import ACTION_STATUS_PENDING, Action, GetActionRequest, Proposal
+from crewline_common.database import Transaction
+from crewline_common.ids import derived_id
+from crewline_execution import roster
+from crewline_execution.analysts.signals import ANALYSTS
+from crewline_execution.deliveries import records
+from crewline_execution.deliveries.tables import deliveries
+from crewline_execution.platform import Platform
+from crewline_execution.runs import instructions, queue
+from crewline_execution.runs.tables import runs
+from crewline_execution.runs.tools import Ending, Result
+from crewline_execution.runs.turn import AgentState
+from crewline_execution.runs.turns import endings, start_agent
+from crewline_execution.runs.waits import Wait
+from crewline_execution.runs.work import allowed
+from crewline_execution.sessions import lifecycle
+from crewline_execution.timeline.journal import record
+from crewline_execution.workflows import handoffs
+from crewline_execution.workflows.flow import Flow
+
+KIND = "errand"
+ANALYST_CAP_MICROS = 1_000_000
+_STATUSES = {
+    "completed": pb.ANALYSIS_STATUS_COMPLETED,
+    "skipped": pb.ANALYSIS_STATUS_SKIPPED,
+    "failed": pb.ANALYSIS_STATUS_FAILED,
+}
+_EVENTS = {
+    "psychologist": "psychologist.analysis",
+    "anamnesis": "anamnesis.run",
+    "appsec": "appsec.analysis",
+}
+ENDED = [f"{start}_{word}" for start in _EVENTS.values() for word in _STATUSES]
+
+
+class Report(BaseModel):
+    """The data of the ending that an errand's agent gives."""
+
+    findings: dict[str, Any] = {}
+    """Fields of the `Analysis`."""
+    proposals: list[dict[str, Any]] = []
+    offer_to: list[str] = []
+
+
+def ended(kind: str, summary: str, report: Report | None = None) -> Result:
+    """`kind` is `completed` or `skipped`."""
+    data = (report or Report()).model_dump()
+    return Result("Recorded.", ending=Ending(kind=kind, text=summary, data=data))
+
+
+class Errand(BaseModel):
+    assignment: dict[str, Any]
+    agent_run: str = ""
+    pending: list[str] = []
+    """The actions that it proposed, until each is decided."""
+
+
+def id_for(scope: Scope, cause: str) -> str:
+    """The same cause gives the same errand, on any replica."""
+    return derived_id("anl", f"{scope.project_id} {scope.agent} {cause}")
+
+
+async def start(
+    tx: Transaction, analysis_id: str, scope: Scope, assignment: Mapping[str, Any]
+) -> pb.Analysis:
+    await queue.start(
+        tx, KIND, analysis_id, scope, Errand(assignment=dict(assignment)).model_dump()
+    )
+    return running(analysis_id, scope)
+
+
+def running(analysis_id: str, scope: Scope) -> pb.Analysis:
+    status = pb.ANALYSIS_STATUS_RUNNING
+    return pb.Analysis(
+        id=analysis_id, agent=scope.agent, session_id=scope.session_id, status=status
+    )
+
+
+async def start_with_own_cap(
+    platform: Platform, analysis_id: str, scope: Scope, starter: Actor, **assignment: Any
+) -> pb.Analysis:
+    """An analyst comes when the work is over, so it has a delivery of its own to be capped by."""
+    advice = Delivery(
+        id=derived_id("dlv", analysis_id),
+        project_id=scope.project_id,
+        session_id=scope.session_id,
+        kind=DELIVERY_KIND_ADVICE,
+        title=f"Analysis by {scope.agent}",
+        starter=starter,
+        budget_micros=ANALYST_CAP_MICROS,
+    )
+    own = roster.as_agent(records.scope_of(advice, scope.workspace_id), scope.agent)
+    await records.register_cap(platform.peers, advice)
+    async with platform.changing(scope.project_id) as tx:
+        await records.create(tx, advice)
+        return await start(tx, analysis_id, own, assignment)
+
+
+async def conclude(
+    tx: Transaction, analysis: pb.Analysis, scope: Scope, word: str, summary: str
+) -> pb.Analysis:
+    analysis.status, analysis.summary = _STATUSES[word], summary
+    analysis.end_time.GetCurrentTime()
+    event_type, actor = f"{_EVENTS[analysis.agent]}_{word}", roster.agent_actor(analysis.agent)
+    await record(tx, event_type, analysis, actor, scope, key=analysis.id)
+    return analysis
+
+
+class ErrandFlow(Flow[Errand]):
+    state_type = Errand
+    first_stage = "begin"
+
+    async def begin(self) -> None:
+        work, theirs = self.work, AgentState(assignment=self.state.assignment)
+        async with self.moving_to(self.analyse) as tx:
+            self.state.agent_run = await start_agent(
+                tx, f"{work.id}/agent", work.scope, work.scope.agent, theirs, work.id
+            )
+
+    async def analyse(self) -> None:
+        work = self.work
+        (ending,) = await endings(work, self.state.agent_run)
+        word = ending.kind if ending.kind in _STATUSES else "failed"
+        report = Report() if word == "failed" else Report(**ending.data)
+        analysis = ParseDict(report.findings, running(work.run.key, work.scope))
+        self.state.pending = [
+            (await work.propose(ParseDict(proposal, Proposal()), str(number))).id
+            for number, proposal in enumerate(report.proposals)
+        ]
+        async with self.moving_to(self.await_decisions) as tx:
+            await queue.finish(tx, runs.c.id == self.state.agent_run)
+            await conclude(tx, analysis, work.scope, word, ending.text)
+            for agent in report.offer_to:
+                await self._offer(tx, agent, ending.text)
+
+    async def _offer(self, tx: Transaction, agent: str, summary: str) -> None:
+        """Only to an agent that is neither active nor holding an offer. None is ever replaced."""
+        scope = self.work.scope
+        session = await lifecycle.get(tx, scope.project_id, scope.session_id)
+        if session.open and not await handoffs.engagement(tx, scope.session_id, agent):
+            offer = handoffs.Offer(from_agent=scope.agent, to_agent=agent, summary=summary)
+            await handoffs.offer(tx, scope, self.work.actor, offer, self.work.request_id(agent))
+
+    async def await_decisions(self) -> None:
+        for action_id in self.state.pending:
+            request = GetActionRequest(project_id=self.project_id, action_id=action_id)
+            action = (await self.peers.actions.GetAction(request)).action
+            if action.status != ACTION_STATUS_PENDING:
+                return await self._settle(action)
+        if self.state.pending:
+            raise Wait("waiting for your decision")
+        async with self.moving_to(self.done) as tx:
+            if self.work.scope.agent in ANALYSTS:
+                own = deliveries.c.id == self.work.delivery.id
+                await tx.execute(deliveries.update().where(own).values(phase="cancelled"))
+
+    async def _settle(self, action: Action) -> None:
+        """Gates applies a raised limit by itself."""
+        patch = action.proposal.instruction_patch
+        applies = allowed(action) and action.type == "instruction_patch"
+        if applies:
+            await self.work.finish_action(action)
+        self.state.pending.remove(action.id)
+        async with self.moving_to(self.await_decisions) as tx:
+            if applies:
+                change = pb.Instructions(agent=patch.agent, text=patch.text)
+                await record(tx, instructions.CHANGED, change, action.decider, self.work.scope)
