@@ -46,7 +46,7 @@ def delay_messages(cluster, _random):
 
 
 def duplicate_messages(cluster, random):
-    """Publishes the latest events again, shuffled and without the ids that NATS would drop them by."""
+    """Publishes the latest events again, shuffled, and without the ids that NATS knows them by."""
 
     async def replay():
         broker = Broker(cluster.nats_url)

@@ -1,19 +1,20 @@
 """Deliveries under faults. `make test` takes each kind of fault once, and `make chaos` many times.
 
-The seed fixes the order of the faults and the pauses between them. Where each lands in the work is
-up to the scheduler.
+The seed fixes the deliveries, the order of the faults and the pauses between them. Where each
+lands in the work is up to the scheduler.
 """
 
 import itertools
 import os
-import re
 import time
 from collections import Counter
+from functools import partial
 from random import Random
+from subprocess import check_output
 
 import pytest
-from chaos.customer import Customer
 from chaos.faults import FAULTS
+from chaos.orders import Order
 
 from crewline.common.v1.events_pb2 import Event
 from crewline.execution.v1.timeline_pb2 import ListTimelineRequest
@@ -21,15 +22,18 @@ from crewline.execution.v1.timeline_pb2_grpc import TimelineServiceStub
 from crewline.git.v1.pull_requests_pb2 import ListPullRequestsRequest
 from crewline.git.v1.pull_requests_pb2_grpc import PullRequestServiceStub
 from crewline_cli.stack.services import SERVICES
-from crewline_standin import Reply, Usage
+from crewline_standin import Reply, Usage, call
 from harness import eventually
 from harness.deliveries import APPROVE, DONE, terminal, write
+from harness.people import unique
+from harness.planning import assign, hand_off, module_map, plan, rules, stories, story, task
 from harness.small_task import TEST_COMMAND, adopting, use_standin
 
 WANTED = int(os.environ.get("FAULTS") or len(FAULTS))
 SEED = int(os.environ.get("SEED") or 1)
-CUSTOMERS = 3
-FILES = 3
+AT_ONCE = 3
+FILES = 2
+FRAME_SECONDS = 0.03
 
 
 @pytest.fixture
@@ -38,117 +42,123 @@ def cluster(new_cluster):
 
 
 def script(model):
-    """Each reply has an input count of its own, by which its row is found in the ledger."""
+    """Each reply takes a while, and has an input count by which its row is found in the ledger."""
     counts = itertools.count(1000)
 
-    def billed(*calls):
-        return Reply("Next step. " * 10, calls, usage=Usage(next(counts), 2000))
+    def billed(calls, request):
+        calls = [each(request) if callable(each) else each for each in calls]
+        usage = Usage(next(counts), 2000)
+        return Reply("Next step. " * 20, tuple(calls), usage=usage, pace=FRAME_SECONDS)
 
-    def develop(request):
-        name = re.search(r"note-\w+", request.opening)[0]
-        if request.turn < FILES:
-            return billed(write(f"{name}/{request.turn}.txt", name))
-        if request.turn == FILES:
-            return billed(terminal(TEST_COMMAND))
-        return billed(DONE)
+    def note(request):
+        return write(f"{request.task}/{request.turn}.txt")
 
-    model.script(develop, agent="dev*", repeat=True)
-    model.script(lambda _: billed(APPROVE), agent="qa*", repeat=True)
-
-
-def shuffled_for_ever(random):
-    while True:
-        yield from random.sample(list(FAULTS), len(FAULTS))
-
-
-def timeline(owner, project_id):
-    entries = []
-    while True:
-        request = ListTimelineRequest(project_id=project_id, after_number=len(entries))
-        if not (page := owner.client(TimelineServiceStub).ListTimeline(request).entries):
-            return entries
-        entries += page
-
-
-def logged_events(cluster, project_id):
-    query = "SELECT event FROM events WHERE project_id = %s"
-    rows = (row for service in SERVICES for row in cluster.sql(service, query, [project_id]))
-    return [Event.FromString(row["event"]).id for row in rows]
+    test_plan = call("emit_test_plan", plan="Look.", criteria=["It is there."], automation="None.")
+    conversations = {
+        "creative": [[rules("It works")], []],
+        "po": [[stories(story("Notes", "R-1", tasks=[task("Red"), task("Blue")])), hand_off()]],
+        "architect": [[module_map("a", "b"), assign(a=["T-1"], b=["T-2"]), hand_off()]],
+        "dev-lead": [[plan(a=1, b=1)]],
+        "dev-*": [*[[note]] * FILES, [terminal(TEST_COMMAND)], [DONE]],
+        "qa-strategy": [[test_plan]],
+        "qa-*": [[APPROVE]],
+    }
+    for agent, turns in conversations.items():
+        model.script(*(partial(billed, calls) for calls in turns), agent=agent, repeat=True)
 
 
 @pytest.mark.rule("CL-31")
-@pytest.mark.timeout(300 + 20 * WANTED)
+@pytest.mark.timeout(600 + 30 * WANTED)
 def test_faults_lose_nothing(cluster, owner, crewline, model, tmp_path):
-    random = Random(SEED)
+    random, choices, orders = Random(SEED), Random(SEED), []
     use_standin(crewline, model)
     script(model)
-    customers = []
-    for name in (f"notes-{number}" for number in range(CUSTOMERS)):
-        options = adopting(tmp_path / name)
-        project = crewline("project", "create", name, *options, "--setup-command", "", "--json")
-        customers.append(Customer(owner, project.json["id"], Random(random.random())))
 
-    def tend(ordering):
-        for customer in customers:
-            customer.tend(ordering=ordering)
-        return [customer for customer in customers if customer.order]
+    def tend():
+        for order in orders:
+            if not order.merged:
+                order.tend()
+        return [order for order in orders if not order.merged]
+
+    def place_order():
+        name = unique("notes")
+        options = [*adopting(tmp_path / name), "--setup-command", "", "--json"]
+        if not (created := crewline("project", "create", name, *options, code=None)).code:
+            idea, tight = len(orders) % 3 == 0, choices.random() < 0.5
+            orders.append(Order(owner, created.json["id"], idea=idea, tight=tight))
 
     def progress():
-        return len(model.requests), sum(len(customer.merged) for customer in customers)
+        return len(model.requests), sum(order.merged for order in orders)
 
-    hits, last = Counter(), progress()
-    for fault in itertools.islice(shuffled_for_ever(random), WANTED):
+    def in_flight(since):
+        """The work has moved since the last fault, and some is under way now."""
+        if len(unfinished := tend()) < AT_ONCE:
+            return place_order()
+        return progress() != since and any(order.working() for order in unfinished)
+
+    rounds = (random.sample(list(FAULTS), len(FAULTS)) for _ in itertools.count())
+    faults = list(itertools.islice(itertools.chain.from_iterable(rounds), WANTED))
+    for number, fault in enumerate(faults, 1):
+        since = progress()
         time.sleep(random.uniform(0, 0.5))
-        # In flight: the work has moved since the last fault, and some is under way now.
-        eventually(
-            lambda: tend(True) and progress() != last and any(c.working() for c in customers)
-        )
-        last = progress()
+        eventually(partial(in_flight, since), timeout=180)
+        print(f"{number}: {fault}", flush=True)
         FAULTS[fault](cluster, Random(random.random()))
-        hits[fault] += 1
-    eventually(lambda: not tend(False), timeout=240)
+    eventually(lambda: not tend(), timeout=300)
 
-    for customer in customers:
-        check_repository(owner, crewline, customer, tmp_path)
-        eventually(lambda: has_whole_timeline(cluster, owner, customer.project_id))
-    ledger = eventually(lambda: settled_ledger(cluster, crewline))
+    for order in orders:
+        check_repository(owner, crewline, order, tmp_path)
+        eventually(partial(has_whole_timeline, cluster, owner, order.project_id))
+    eventually(lambda: not cluster.sql("llm-gateway", "SELECT id FROM holds"))
+    ledger = crewline("usage", "--json").json
     check_ledger(ledger, model)
+    eventually(partial(nothing_left_over, cluster))
 
-    orders = [order for customer in customers for order in customer.merged]
-    print(f"\nSeed {SEED}: {hits.total()} faults in flight: {dict(sorted(hits.items()))}")
-    print(f"{len(orders)} deliveries merged, {sum(o.capped for o in orders)} after a raised cap.")
-    print(
-        f"{len(model.requests)} calls, {len(ledger)} rows, {sum(r['estimated'] for r in ledger)} estimated."
-    )
+    ideas, estimated = sum(o.idea for o in orders), sum(row["estimated"] for row in ledger)
+    print(f"Seed {SEED}: {len(faults)} faults. {len(orders)} merged, {ideas} from ideas.")
+    print(f"{len(model.requests)} model calls and {len(ledger)} rows, {estimated} estimated.")
 
 
-def check_repository(owner, crewline, customer, folder):
-    request = ListPullRequestsRequest(project_id=customer.project_id)
+def check_repository(owner, crewline, order, folder):
+    tasks = ["T-1", "T-2"] if order.idea else ["T-1"]
+    request = ListPullRequestsRequest(project_id=order.project_id)
     opened = owner.client(PullRequestServiceStub).ListPullRequests(request).pull_requests
-    assert Counter(each.scope.delivery_id for each in opened) == {o.id: 1 for o in customer.merged}
+    by_task = Counter(each.scope.task_key for each in opened)
+    assert by_task.pop("", 0) <= 1  # The delivery's own, which gathers its tasks.
+    assert by_task == dict.fromkeys(tasks, 1)
 
-    clone = folder / customer.project_id
-    crewline("clone", clone, "-p", customer.project_id)
-    written = Counter(file.read_text() for file in clone.glob("note-*/*.txt"))
-    assert written == {order.name: FILES for order in customer.merged}
+    clone = folder / order.project_id
+    crewline("clone", clone, "-p", order.project_id)
+    written = Counter(file.parent.name for file in clone.glob("T-*/*.txt"))
+    assert written == dict.fromkeys(tasks, FILES)
 
 
 def has_whole_timeline(cluster, owner, project_id):
-    entries = timeline(owner, project_id)
+    request = ListTimelineRequest(project_id=project_id, page_size=1000)
+    entries = owner.client(TimelineServiceStub).ListTimeline(request).entries
+    query = "SELECT event FROM events WHERE project_id = %s"
+    logged = [row for service in SERVICES for row in cluster.sql(service, query, [project_id])]
     assert [entry.number for entry in entries] == list(range(1, len(entries) + 1))
-    assert sorted(entry.event.id for entry in entries) == sorted(logged_events(cluster, project_id))
+    assert sorted(entry.event.id for entry in entries) == sorted(
+        Event.FromString(row["event"]).id for row in logged
+    )
     return entries
 
 
-def settled_ledger(cluster, crewline):
-    assert not cluster.sql("llm-gateway", "SELECT id FROM holds")
-    return crewline("usage", "--json").json
-
-
 def check_ledger(ledger, model):
-    """A served call has its exact row, once. If its gateway died first, it has an estimated one."""
+    """A served call has its exact row, once. If it was cut short, it has an estimated one."""
     served = {request.usage.input for request in model.requests if request.usage}
     exact = Counter(row["input_tokens"] for row in ledger if not row["estimated"])
     assert set(exact.values()) == {1}
     assert set(exact) <= served
     assert len(served - set(exact)) <= sum(row["estimated"] for row in ledger)
+
+
+def nothing_left_over(cluster):
+    assert not list(cluster.data_dir("execution").glob("**/worktrees/*"))
+    repositories = [head.parent for head in cluster.data_dir("git").glob("repositories/*/HEAD")]
+    for repository in repositories:
+        listing = ["git", "--git-dir", repository, "for-each-ref", "--format=%(refname)"]
+        kept = check_output([*listing, "refs/private"], text=True).split()
+        assert kept == ["refs/private/imported/checkout"]
+    return repositories
