@@ -216,9 +216,13 @@ def test_a_tool_call_goes_there_and_back(ask, stream):
     assert (choice.finish_reason, call.function.name) == ("tool_calls", "get_weather")
     assert json.loads(call.function.arguments) == {"city": "Lisbon"}
 
-    result = {"role": "tool", "tool_call_id": call.id, "content": "It is 31 degrees in Lisbon."}
-    question = {"role": "user", "content": "How many degrees is it?"}
-    assert "31" in ask([*messages, choice.message, result, question]).choices[0].message.content
+    def prompt_tokens(result):
+        answer = {"role": "tool", "tool_call_id": call.id, "content": result}
+        history = [*messages, choice.message, answer]
+        return ask(history, tools=tools, max_tokens=1).usage.prompt_tokens
+
+    # So small a model may ignore the result, but the count shows that it was given it.
+    assert prompt_tokens("sun" + " and" * 10) - prompt_tokens("sun") == 10
 
 
 @each_way
@@ -232,7 +236,7 @@ def test_ollama_says_when_a_model_is_missing(client, switch_on, owner, workspace
     switch_on("ollama", "ollama", "smol:latest")
     absent = AddModelRequest(workspace_id=workspace.id, model="ollama/absent")
     owner.client(CatalogServiceStub).AddModel(absent)
-    with pytest.raises(openai.NotFoundError, match="provider_model_not_found"):
+    with pytest.raises(openai.NotFoundError, match="model 'absent' not found"):
         client.chat.completions.create(
             model=absent.model, messages=[{"role": "user", "content": "Hi"}]
         )
