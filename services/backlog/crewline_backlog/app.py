@@ -7,7 +7,6 @@ from crewline.gates.v1.projects_pb2_grpc import ProjectServiceStub
 from crewline.llm.v1.chat_pb2_grpc import ChatServiceStub
 from crewline_backlog.artifacts.rpcs import Artifacts
 from crewline_backlog.duplicates.semantic import SemanticCheck
-from crewline_backlog.duplicates.similarity import THRESHOLD
 from crewline_backlog.stories.promotion import Promotion
 from crewline_backlog.stories.rpcs import Stories
 from crewline_backlog.tasks.rpcs import Tasks
@@ -16,7 +15,8 @@ from crewline_common.settings import ServiceSettings
 
 
 class Settings(ServiceSettings):
-    duplicate_threshold: float = Field(THRESHOLD, gt=0, le=1)
+    duplicate_threshold: float | None = Field(None, gt=0, le=1)
+    """The cosine from which two titles are reported as alike. Default: what suits the model."""
 
 
 async def wire(service: Service[Settings]) -> None:

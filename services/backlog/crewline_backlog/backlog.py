@@ -7,6 +7,7 @@ from typing import Any, Generic, Self, TypeVar
 
 import sqlalchemy as sa
 from google.protobuf.field_mask_pb2 import FieldMask
+from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 from google.protobuf.message import Message
 from sqlalchemy.dialects.postgresql import insert
 
@@ -88,9 +89,23 @@ class Shelf(Generic[Item]):
         self, backlog: Backlog, *conditions: sa.ColumnElement[bool], limit: int | None = None
     ) -> list[Item]:
         """Oldest first."""
-        query = sa.select(self.table.c.item).order_by(self.table.c.number).limit(limit)
+        query = self._select(backlog, self.table.c.item).where(*conditions).limit(limit)
+        return list((await backlog.tx.scalars(query)).all())
+
+    async def list_into(
+        self,
+        field: RepeatedCompositeFieldContainer[Item],
+        backlog: Backlog,
+        *conditions: sa.ColumnElement[bool],
+    ) -> None:
+        """As `find`, but parsed straight into a response, which takes a quarter of the time."""
+        query = self._select(backlog, sa.type_coerce(self.table.c.item, sa.LargeBinary))
+        for stored in (await backlog.tx.scalars(query.where(*conditions))).all():
+            field.add().MergeFromString(stored)
+
+    def _select(self, backlog: Backlog, column: sa.ColumnElement[Any]) -> sa.Select[Any]:
         mine = self.table.c.project_id == backlog.project_id
-        return list((await backlog.tx.scalars(query.where(mine, *conditions))).all())
+        return sa.select(column).where(mine).order_by(self.table.c.number)
 
     async def get(self, backlog: Backlog, key: str) -> Item:
         (item,) = await self.get_all(backlog, [key])

@@ -90,3 +90,11 @@ def test_a_provider_that_fails_or_hangs_refuses_nothing(embedder, po):
     assert "within 10 s" in po.rules("Visits are counted")[0].warnings[0]
     hold.release()
     assert len(po.ListRules().rules) == 3
+
+
+@pytest.mark.rule("RN-681")
+@pytest.mark.parametrize(("name", "warns"), [(None, False), ("tests/all-MiniLM-L6-v2", True)])
+def test_a_calibrated_model_has_its_own_threshold(model, po, owner, workspace, name, warns):
+    bind(model, owner, workspace, name=name, prices=(1, 0), embeddings=True)
+    outcome = po.rules("Links expire after thirty days", "Links expire after ninety nine days")[1]
+    assert ["similarity 0.73" in warning for warning in outcome.warnings] == [True] * warns

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from crewline.backlog.v1.artifacts_pb2 import DuplicateNotice, Outcome
 from crewline.common.v1.identity_pb2 import ACTOR_KIND_SYSTEM, Actor, Caller, Scope
 from crewline.llm.v1.chat_pb2 import EmbedRequest
-from crewline_backlog.duplicates.similarity import WINDOW, Titled, Vector, candidates, nearest, unit
+from crewline_backlog.duplicates import similarity
+from crewline_backlog.duplicates.similarity import WINDOW, Titled, Vector
 from crewline_backlog.keys import Series, number_of
 from crewline_common.clients import acting_with
 from crewline_common.database import Database
@@ -25,12 +26,17 @@ WARNED = "backlog.semantic_duplicate_warned"
 SKIPPED = "backlog.semantic_duplicate_check_skipped"
 
 
+class Embedded(NamedTuple):
+    model: str
+    vectors: dict[str, Vector]
+
+
 @dataclass
 class SemanticCheck:
     db: Database
     gates: GatesIdentities
     chat: "ChatServiceAsyncStub"
-    threshold: float
+    threshold: float | None
 
     async def add_warnings(
         self, caller: Caller, series: Series, titles: Sequence[Titled], new: Iterable[Outcome]
@@ -39,19 +45,19 @@ class SemanticCheck:
         checks = []
         for outcome in new:
             place = number_of(outcome.key) - 1
-            if others := candidates(titles[place], titles[:place]):
+            if others := similarity.candidates(titles[place], titles[:place]):
                 checks.append((outcome, titles[place], others))
         if not checks:
             return
         texts = sorted({each.title for _, item, others in checks for each in (item, *others)})
-        vectors = await self._embed(caller, texts)
+        embedded = await self._embed(caller, texts)
         for outcome, item, others in checks:
-            if isinstance(vectors, str):
-                text = f"The check for similar {series.plural} was skipped. {vectors}"
+            if isinstance(embedded, str):
+                text = f"The check for similar {series.plural} was skipped. {embedded}"
                 await self._tell(caller, outcome, SKIPPED, DuplicateNotice(text=text))
                 continue
-            score, other = nearest(item, others, vectors)
-            if score >= self.threshold:
+            score, other = similarity.nearest(item, others, embedded.vectors)
+            if score >= (self.threshold or similarity.threshold_for(embedded.model)):
                 text = (
                     f"{item.key} may repeat {other.key} “{other.title}” (similarity {score:.2f})."
                 )
@@ -64,8 +70,8 @@ class SemanticCheck:
                     f"It was compared with the latest {WINDOW} of {earlier} {series.plural}."
                 )
 
-    async def _embed(self, caller: Caller, texts: list[str]) -> dict[str, Vector] | str:
-        """Each text's unit vector, or why there are none."""
+    async def _embed(self, caller: Caller, texts: list[str]) -> Embedded | str:
+        """Or why it couldn't be done."""
         scope = Scope(
             project_id=caller.scope.project_id,
             delivery_id=caller.scope.delivery_id,
@@ -75,7 +81,8 @@ class SemanticCheck:
             async with asyncio.timeout(SECONDS):
                 with acting_with(await self.gates.grant(ACTOR, scope)):
                     reply = await self.chat.Embed(EmbedRequest(inputs=texts))
-            return {t: unit(v.values) for t, v in zip(texts, reply.vectors, strict=True)}
+            units = [similarity.unit(vector.values) for vector in reply.vectors]
+            return Embedded(reply.model, dict(zip(texts, units, strict=True)))
         except CrewlineError as error:
             return error.message
         except TimeoutError:

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from crewline_backlog.duplicates.titles import folded
 
-THRESHOLD = 0.80
 WINDOW = 100
+# Each model has its own scale. `benchmarks/duplicates.py` calibrates one.
+STARTING_THRESHOLD = 0.80
+CALIBRATED_THRESHOLDS = {"all-MiniLM-L6-v2": 0.71}
 
 Vector = Sequence[float]
 
@@ -15,6 +17,10 @@ Vector = Sequence[float]
 class Titled(NamedTuple):
     key: str
     title: str
+
+
+def threshold_for(model: str) -> float:
+    return CALIBRATED_THRESHOLDS.get(model.rpartition("/")[2], STARTING_THRESHOLD)
 
 
 def candidates(new: Titled, earlier: Sequence[Titled]) -> list[Titled]:

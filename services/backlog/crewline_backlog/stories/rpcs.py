@@ -71,7 +71,7 @@ class Stories:
     ) -> pb.GetStoryResponse:
         backlog = Backlog(tx, caller)
         story = await STORIES.get(backlog, request.key)
-        rules = [rule for rule in await rules_with_coverage(backlog) if rule.key in story.rule_keys]
+        rules = await rules_with_coverage(backlog, only=story.rule_keys)
         return pb.GetStoryResponse(story=story, rules=rules)
 
     @transactional
@@ -89,7 +89,9 @@ class Stories:
             conditions.append(
                 (stories.c.delivery_id == delivery_id) | stories.c.number.in_(worked_on)
             )
-        return pb.ListStoriesResponse(stories=await STORIES.find(backlog, *conditions))
+        response = pb.ListStoriesResponse()
+        await STORIES.list_into(response.stories, backlog, *conditions)
+        return response
 
     @transactional
     async def update_story(

@@ -43,7 +43,9 @@ class Tasks:
             conditions.append(tasks.c.blocked)
         if request.story_keys:
             conditions.append(of_stories(await backlog.resolve(STORY, request.story_keys)))
-        return pb.ListTasksResponse(tasks=await TASKS.find(backlog, *conditions))
+        response = pb.ListTasksResponse()
+        await TASKS.list_into(response.tasks, backlog, *conditions)
+        return response
 
     @transactional
     async def update_task(
