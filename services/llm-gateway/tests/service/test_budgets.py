@@ -35,9 +35,10 @@ def test_of_ten_calls_at_once_only_those_that_fit_reach_the_provider(gateway, mo
     with ThreadPoolExecutor(10) as pool:
         calls = [pool.submit(gateway.attempt, **call) for _ in range(10)]
         held.wait(3)
-        assert gateway.budget().held_micros == 900_000
+        in_flight = gateway.budget()
         held.release()
 
+    assert in_flight.held_micros == 900_000
     errors = [each.result() for each in calls if isinstance(each.result(), CrewlineError)]
     assert [error.reason_name for error in errors] == ["BUDGET_EXHAUSTED"] * 7
     assert len(model.requests) == 3

@@ -78,9 +78,11 @@ def test_a_live_call_keeps_its_hold_and_a_dead_gateways_is_settled(gateway, mode
         held.wait(2)
         cluster.kill(FIRST)
 
-        (lost,) = eventually(lambda: gateway.rows(at=second))
+        lost, *_ = eventually(lambda: gateway.rows(at=second))
+        renewed = cluster.sql(FIRST, "SELECT amount_micros FROM holds WHERE expire_time > now()")
         held.release()
 
+    assert renewed == [{"amount_micros": 100_000}]
     assert dying.result().reason_name == "UNAVAILABLE"
     assert (lost.outcome, lost.usage.estimated) == ("abandoned", True)
     assert lost.usage.cost_micros == 800_000
