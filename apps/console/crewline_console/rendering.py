@@ -1,6 +1,7 @@
 """Templates, and the filters through which everything in them passes as text."""
 
 import hashlib
+import re
 import zlib
 from collections.abc import Mapping
 from decimal import Decimal
@@ -11,7 +12,7 @@ import jinja2
 from aiohttp import web
 from google.protobuf.message import Message
 from markdown_it import MarkdownIt
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from crewline.common.v1.identity_pb2 import ACTOR_KIND_SYSTEM, Role
 from crewline.execution.v1.timeline_pb2 import Entry
@@ -24,6 +25,7 @@ from crewline_console.diffs import diff_blocks
 
 MOST_MARKDOWN_CHARACTERS = 20_000
 HUES = 8
+_QUOTED = re.compile(r"`([^`\n]+)`")
 
 # Lists, emphasis and code only. A model's words load nothing, lead nowhere and hide nothing.
 _MARKDOWN = (
@@ -58,6 +60,11 @@ def _prose(text: str) -> Markup:
     if len(text) > MOST_MARKDOWN_CHARACTERS:
         return Markup("<pre>{}</pre>").format(visible(text))
     return Markup(_MARKDOWN.render(visible(text)))
+
+
+def _with_code(text: str) -> Markup:
+    """For a sentence that quotes in backticks. Never for a command, where they mean something."""
+    return Markup(_QUOTED.sub(r"<code>\1</code>", str(escape(visible(text)))))
 
 
 def _word(message: Message, field: str) -> str:
@@ -111,5 +118,6 @@ _TEMPLATES.filters |= {
     "prose": _prose,
     "role_name": role_name,
     "spaced": lambda word: word.replace("_", " "),
+    "with_code": _with_code,
     "word": _word,
 }

@@ -98,7 +98,8 @@ def demo(
     report = build_report(crew, delivery)
     say()
     print_report(report)
-    new_console().print(line("\n", (standing(delivery, report), "bold")))
+    say()
+    new_console().print(line((standing(delivery, report), "bold")))
     folder = (
         folder or Home.current().root / "demo" / f"{crew.project.name}-{delivery.merge_commit[:7]}"
     )

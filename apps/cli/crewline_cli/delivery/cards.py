@@ -27,6 +27,8 @@ from crewline_common.money import dollars
 
 MERGE = "git_merge"
 SHORT_DIFF_LINES = 300
+# Their summaries are the start of what the card holds in full.
+_HEADINGS = {"message": " waits for your reply", "terminal": " wants to run a command"}
 
 
 def merge_diff(crew: Crew, merge: GitMerge) -> GetDiffResponse:
@@ -61,11 +63,14 @@ class Cards:
         about = [item.id, item.type, item.scope.agent, item.scope.task_key]
         about += [f"origin {origin}"] if origin else []
         self.console.print()
-        self.console.print(line(("● ", "magenta"), (item.summary, "bold")))
+        heading = (
+            item.scope.agent + _HEADINGS[item.type] if item.type in _HEADINGS else item.summary
+        )
+        self.console.print(line(("● ", "magenta"), (heading, "bold")))
         self.console.print(line(("  " + " · ".join(filter(None, about)), "dim")))
         if item.HasField("action"):
             self._action(item.action)
-        elif item.detail.strip() not in ("", item.summary, already_said.strip()):
+        elif item.detail.strip() != already_said.strip() and item.detail not in heading:
             quote(self.console, item.detail)
 
     def show_commands(self, item: InboxItem) -> None:
@@ -90,15 +95,15 @@ class Cards:
         match proposal:
             case Terminal():
                 self._terminal(proposal)
+                self._fact("Why it asks", action.reason)
             case ExecutionPlan():
                 self._plan(proposal)
             case GitMerge():
                 self._merge(proposal)
-                return
             case _:
                 for name, value in (plain(proposal) or {}).items():
                     self._fact(name.replace("_", " ").capitalize(), str(value))
-        self._fact("Why it asks", action.reason)
+                self._fact("Why it asks", action.reason)
 
     def _fact(self, label: str, value: str, style: str = "") -> None:
         if "\n" in value:
@@ -151,13 +156,16 @@ class Cards:
         for verdict in pipeline.verdicts:
             gate = {"qa": "QA", "secops": "SecOps"}.get(enum_word(Gate, verdict.gate), "Gate")
             ruling = enum_word(Ruling, verdict.ruling).replace("_", " ")
+            several = "\n" in verdict.summary
             self.console.print(
                 line(
                     (f"  {pipeline.task_key or pipeline.commit[:7]} {gate}: ", "dim"),
                     (f"{ruling}. ", "green" if verdict.ruling == RULING_APPROVED else "yellow"),
-                    verdict.summary,
+                    "" if several else verdict.summary,
                 )
             )
+            if several:
+                quote(self.console, verdict.summary)
             for finding in verdict.findings:
                 place = f"{finding.path}:{finding.line}" if finding.line else finding.path
                 label = "blocking" if finding.blocking else "suggestion"

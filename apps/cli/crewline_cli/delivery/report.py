@@ -43,7 +43,7 @@ def build_report(crew: Crew, delivery: Delivery) -> Report:
         if entry.event.actor.kind == ACTOR_KIND_USER
     )
     agents = [
-        Line(agent or "crewline", busy.get(agent, 0), decisions[agent], spent.get(agent, Spend()))
+        Line(agent or "(no agent)", busy.get(agent, 0), decisions[agent], spent.get(agent, Spend()))
         for agent in dict.fromkeys([*busy, *spent, *decisions])
     ]
     end = delivery.end_time.ToSeconds() or time.time()
