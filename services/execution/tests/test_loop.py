@@ -127,7 +127,7 @@ def test_near_the_window_old_output_is_hidden_and_then_history_summarised(
     model.script(lambda _: next(steps, GIVE_UP), agent="dev-*", repeat=True)
     model.script("It has read long.txt.", agent="context-manager")
 
-    job.task()
+    job.task(text="Add a greeting.\n" + "Some background. " * 200)
 
     compactions = [notice.text for notice in job.payloads("history.compacted")]
     assert compactions[0].startswith("Hid") and compactions[-1].startswith("Summarised")
@@ -136,3 +136,15 @@ def test_near_the_window_old_output_is_hidden_and_then_history_summarised(
     assert "It has read long.txt." in last.text
     assert job.payloads("task.gate_resolved")[0].block.reason == "That is all."
     assert "context-manager" in {row["agent"] for row in job.json("usage")}
+
+
+@pytest.mark.rule("CL-32", "RN-059")
+def test_a_text_longer_than_the_window_keeps_both_its_ends(job, model, owner, workspace):
+    bind(model, owner, workspace, context=12_000)
+    model.script(GIVE_UP, agent="dev-*")
+
+    job.task(text=f"加一句问候。\n{'背景材料。' * 30_000}\n要简短。")
+
+    (request,) = model.requests
+    assert "加一句问候" in request.text and "要简短" in request.text
+    assert len(request.text.encode()) < 3 * 12_000

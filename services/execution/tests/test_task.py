@@ -3,6 +3,8 @@
 import pytest
 
 from crewline.common.v1.errors_pb2 import ORIGIN_MODEL
+from crewline.execution.v1.deliveries_pb2 import ReviseDeliveryRequest
+from crewline.execution.v1.deliveries_pb2_grpc import DeliveryServiceStub
 from crewline_standin import call
 from harness.deliveries import APPROVE, DONE, objection, terminal, write
 
@@ -13,7 +15,8 @@ pytestmark = pytest.mark.usefixtures("bound_model")
 def test_a_task_merges_with_one_decision_and_leaves_the_checkout_alone(job, model):
     job.folder.commit({"AGENTS.md": "Write in short sentences.\n"})
     before = job.folder.snapshot()
-    model.script(terminal("ls"), write(), DONE, agent="dev-*")
+    done = call("report_done", summary="Greet the reader\n\nThey had no greeting.")
+    model.script(terminal("ls"), write(), done, agent="dev-*")
     model.script(APPROVE, agent="qa-*")
 
     assert job.task()["status"] == "awaiting_merge", job.said
@@ -22,6 +25,7 @@ def test_a_task_merges_with_one_decision_and_leaves_the_checkout_alone(job, mode
     merged = job.merge()
 
     assert (merged.path / "greeting.txt").read_text() == "Hello.\n"
+    assert merged.git("log", "-1", "--format=%s") == "Greet the reader"
     assert job.folder.snapshot() == before
     job("pull")
     assert job.folder.head == merged.head
@@ -251,3 +255,34 @@ def test_pause_message_resume_and_cancel_take_effect_at_the_next_step(job, model
     job.status()
     assert job.json("inbox") == []
     assert "second.txt" in job("diff").out
+
+
+@pytest.mark.rule("CL-35")
+def test_a_revision_that_comes_during_the_agents_last_step_is_read(job, model, cluster):
+    model.script([write(), DONE], [write(content="Hi.\n"), DONE], agent="dev-*")
+    model.script(APPROVE, agent="qa-*")
+    cluster.start()
+    hold = model.hold(agent="dev-*", turn=0)
+    options = ("--repo", job.folder.path, "--test-command", "sh test.sh", "-p", job.project.name)
+    job.crewline.spawn("task", "Add a greeting", *options)
+    hold.wait(1)
+
+    revision = ReviseDeliveryRequest(project_id=job.project.id, text="Make it shorter.")
+    job.owner.client(DeliveryServiceStub).ReviseDelivery(revision)
+    hold.release()
+
+    assert job.status() == "awaiting_merge"
+    assert (job.clone("--pending").path / "greeting.txt").read_text() == "Hi.\n"
+    assert "crewline revise" in job("chat", "dev-main", "And sign it.", code=1).err
+
+
+@pytest.mark.rule("CL-21", "RN-077")
+def test_a_merge_that_policy_denies_stops_the_work_and_spends_no_more(job, model):
+    model.script([write(), DONE], agent="dev-*")
+    model.script(APPROVE, agent="qa-*")
+    job("policy", "deny", "GitMerge")
+
+    outcome = job.task()
+
+    assert (outcome["status"], outcome["origin"]) == ("blocked", "policy")
+    assert len(model.requests) == 2

@@ -1,6 +1,6 @@
 """A dev agent: one task, one worktree, one pull request."""
 
-import json
+import textwrap
 from typing import Any
 
 from pydantic import Field
@@ -12,8 +12,10 @@ from crewline_execution.agents.assignment import task_facts
 from crewline_execution.runs.agent import Agent
 from crewline_execution.runs.tools import Ending, Result, Tool, ToolError
 from crewline_execution.runs.turn import Turn, kept_name
-from crewline_execution.workflows import artifacts, task, testing
+from crewline_execution.workflows import task, testing
 from crewline_execution.workflows.repository import author_of
+
+WIDTH = 72
 
 
 class ListModuleContracts(Tool):
@@ -36,20 +38,18 @@ class ReportDone(Tool):
     goes to review. If not, you get their output."""
 
     summary: str = Field(min_length=1)
-    """What changed and why, for the commit and the pull request. A few plain sentences."""
+    """The commit message for your whole change: a subject of up to 72 characters in the
+    repository's style, a blank line, then what changed and why."""
 
     async def use(self, turn: Turn) -> Result:
         work, desk = turn.work, turn.desk
         found = await turn.peers.tasks.GetTask(
             GetTaskRequest(project_id=turn.project_id, key=turn.scope.task_key)
         )
+        subject, body = _subject_and_body(self.summary.replace("\0", ""), found.task.title)
         # A verdict is for one commit, so work that is reported again unchanged needs a new one.
         again = f"\nRound: {turn.state.reports + 1}" if turn.state.reports else ""
-        message = (
-            f"{found.task.title}\n\n{self.summary}\n\nTask: {found.task.key}{again}\n".replace(
-                "\0", ""
-            )
-        )
+        message = "\n\n".join(filter(None, (subject, body, f"Task: {found.task.key}{again}\n")))
         parents = list(filter(None, (desk.base, desk.merged)))
         commit, _ = await (await turn.worktree()).commit(
             message, author_of(turn.agent), parents, kept_name(work, f"{work.id}-done")
@@ -66,8 +66,23 @@ class ReportDone(Tool):
                 f"Not accepted. On a clean checkout, {tests.summary}\n\n{tests.output}", failed=True
             )
         turn.state.reports += 1
-        ending = Ending(kind=task.DONE, text=self.summary, data={"commit": commit})
+        ending = Ending(
+            kind=task.DONE, text=self.summary, data={"commit": commit, "subject": subject}
+        )
         return Result(f"{tests.summary} Your work goes to review.", ending=ending)
+
+
+def _subject_and_body(summary: str, title: str) -> tuple[str, str]:
+    """A summary that starts with no subject line goes under the task's title."""
+    first, gap, rest = summary.strip().partition("\n\n")
+    subject, body = (
+        (first, rest) if gap and len(first) <= WIDTH and "\n" not in first else (title, summary)
+    )
+    lines = (
+        textwrap.fill(line, WIDTH, break_long_words=False, break_on_hyphens=False)
+        for line in body.strip().splitlines()
+    )
+    return subject, "\n".join(lines)
 
 
 class ReportBlocked(Tool):
@@ -82,11 +97,9 @@ class ReportBlocked(Tool):
 
 async def _facts(turn: Turn) -> dict[str, Any]:
     facts = await task_facts(turn)
-    prototype = await artifacts.newest(turn.work, "prototype") if facts["story"] else {}
     before = await testing.known_report(turn.work, turn.delivery.base_commit)
     return facts | {
         "outline": await (await turn.worktree()).outline(),
-        "prototype": json.dumps(prototype, ensure_ascii=False) if prototype else "",
         "old_failures": before.failed_ids if before else (),
     }
 

@@ -22,7 +22,7 @@ from crewline_execution.runs.slots import area_limit
 from crewline_execution.runs.tools import Arguments, Ending, Result, Tool, ToolError
 from crewline_execution.runs.turn import Turn
 from crewline_execution.runs.work import allowed
-from crewline_execution.workflows import caps, crew, preflight
+from crewline_execution.workflows import caps, crew, preflight, repository
 
 
 class Staffing(Arguments):
@@ -49,7 +49,13 @@ class ProposePlan(Tool):
     async def use(self, turn: Turn) -> Result:
         if turn.delivery.kind != DELIVERY_KIND_RUN:
             raise ToolError("An advisory session can't start dev work. `crewline run` does that.")
-        action = await _decision(turn, Proposal(execution_plan=await self._plan(turn)))
+        try:
+            proposal = Proposal(execution_plan=await self._plan(turn))
+        except ToolError:
+            # The tasks may have changed while this very plan waited for the user.
+            await repository.withdraw_unused(turn.work, "The tasks changed.", run_id=turn.work.id)
+            raise
+        action = await _decision(turn, proposal)
         plan = action.proposal.execution_plan
         await turn.work.set_commands(
             setup_command=plan.setup_command,
@@ -78,11 +84,10 @@ class ProposePlan(Tool):
             )
         plan = ExecutionPlan(summary=self.summary)
         for name in ("setup_command", "test_command", "start_command"):
-            setattr(
-                plan,
-                name,
-                getattr(settings, name) if (given := getattr(self, name)) is None else given,
-            )
+            given, agreed = getattr(self, name), getattr(settings, name)
+            # With nobody to see the card, a model doesn't replace a command that the project has.
+            keep = given is None or (agreed and turn.delivery.delegated)
+            setattr(plan, name, agreed if keep else given)
         if not plan.test_command:
             raise ToolError("The project has no test command yet, so give `test_command`.")
         environment = replace(

@@ -30,6 +30,7 @@ from crewline_execution.sessions import lifecycle
 from crewline_execution.text import one_line, users_text
 from crewline_execution.timeline.journal import record
 from crewline_execution.workflows import delivery as flow
+from crewline_execution.workflows import revisions
 from crewline_execution.workflows.repository import FORGE_SECONDS
 
 LISTED = 100
@@ -168,7 +169,7 @@ class Deliveries:
         wanted = request.task_key.upper()
         async with self.platform.changing(row.project_id) as tx:
             await _enter(tx, row, "open")
-            if not (chosen := await flow.task_to_revise(tx, row.id, wanted or text)):
+            if not (chosen := await revisions.task_to_revise(tx, row.id, wanted or text)):
                 raise wrong_state(
                     "No task has started, so there is nothing to revise. Use `crewline chat`."
                 )
@@ -186,7 +187,7 @@ class Deliveries:
                 key=request.request_id or None,
             ):
                 await queue.post(
-                    tx, chosen.parent_id, f"{flow.REVISION}\n{text}", task_key=chosen.task_key
+                    tx, chosen.parent_id, f"{revisions.PREFACE}\n{text}", task_key=chosen.task_key
                 )
         return pb.ReviseDeliveryResponse(
             delivery=await self._now(caller, row.id), task_key=chosen.task_key

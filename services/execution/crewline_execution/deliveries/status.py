@@ -18,15 +18,8 @@ _BY_PHASE = {
     "merged": pb.DELIVERY_STATUS_MERGED,
     "cancelled": pb.DELIVERY_STATUS_CANCELLED,
 }
-# A run that is due this soon, and has asked nothing, is only catching its breath.
-MOVING = sa.or_(
-    runs.c.running,
-    runs.c.woken,
-    runs.c.awaits == SLOT,
-    runs.c.ask.is_(None)
-    & (runs.c.awaits == "")
-    & (runs.c.due < sa.text("now() + interval '2 seconds'")),
-)
+# Parked runs that are due to be claimed count too, unless it is only to look at their wait.
+MOVING = runs.c.woken | (runs.c.awaits == SLOT) | (runs.c.due.is_not(None) & ~runs.c.rechecking)
 
 
 async def with_status(platform: Platform, row: Row) -> pb.Delivery:

@@ -125,6 +125,7 @@ def upgrade() -> None:
         ),
         sa.Column("running", sa.Boolean(), server_default=sa.text("false"), nullable=False),
         sa.Column("woken", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("rechecking", sa.Boolean(), server_default=sa.text("false"), nullable=False),
         sa.Column("fence", sa.Integer(), server_default="0", nullable=False),
         sa.Column("failures", sa.Integer(), server_default="0", nullable=False),
         sa.Column("awaits", sa.Text(), server_default="", nullable=False),

@@ -35,7 +35,7 @@ class Agent:
     prompt: str
     """Its file has a `system` block and an `opening` block, which is the first user message.
 
-    Both see `agent`, `delivery`, `task_key`, the run's assignment, and what `facts` gives.
+    Both see `agent`, `delivery`, `task_key`, `toolchains`, the run's assignment and its `facts`.
     """
     tools: Sequence[type[Tool]]
     facts: Callable[[Turn], Awaitable[Mapping[str, Any]]] = _nothing_more

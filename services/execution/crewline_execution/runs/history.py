@@ -22,6 +22,7 @@ HIDDEN = "[This output is hidden to save room. Call the tool again if you need i
 # Of the room there is: history is compacted at the first share, down to the second or less.
 FULL, ROOMY = 0.85, 0.6
 RECENT = 0.25
+LEAST_CLIP = 2000
 
 
 @dataclass
@@ -53,6 +54,8 @@ class Compaction(BaseModel):
     hidden_before: int = 0
     summarised_before: int = 0
     summary: str = ""
+    clip: int = 0
+    """The last resort: the most characters that a message from before `made_at` keeps."""
 
 
 def is_json_object(text: str) -> bool:
@@ -71,17 +74,26 @@ def unanswered(lines: Sequence[Line]) -> list[ToolCall]:
 
 
 def view(lines: Sequence[Line], compaction: Compaction) -> list[Message]:
+    def shown(position: int) -> Message:
+        message = lines[position].valid
+        if position < compaction.hidden_before:
+            message = _hidden(message)
+        return _compacted(message, compaction.clip) if position < compaction.made_at else message
+
     cut = compaction.summarised_before
-    shown = [line.valid for line in lines[:cut] if line.pinned]
+    messages = [shown(position) for position in range(cut) if lines[position].pinned]
     if cut:
-        summary = (
-            f"A summary of your work so far, in place of its messages:\n\n{compaction.summary}"
-        )
-        shown.append(Message(role=MESSAGE_ROLE_USER, content=summary))
-    for position, line in enumerate(lines[cut:], cut):
-        message = _hidden(line.valid) if position < compaction.hidden_before else line.valid
-        shown.append(_unsigned(message) if position < compaction.made_at else message)
-    return shown
+        summary = f"A summary of your work so far, for its messages:\n\n{compaction.summary}"
+        messages.append(Message(role=MESSAGE_ROLE_USER, content=summary))
+    return messages + [shown(position) for position in range(cut, len(lines))]
+
+
+def clipped_to_fit(lines: Sequence[Line], compaction: Compaction, room: int) -> Compaction:
+    """For when what must stay, such as a huge message from the user, is itself too much."""
+    clip = max(len(line.message.content) for line in lines)
+    while tokens(view(lines, compaction)) > room * FULL and (clip := clip // 2) >= LEAST_CLIP:
+        compaction = compaction.model_copy(update={"clip": clip})
+    return compaction
 
 
 def tokens(messages: Sequence[Message]) -> int:
@@ -106,8 +118,14 @@ def _hidden(message: Message) -> Message:
     return Message(role=MESSAGE_ROLE_TOOL, tool_call_id=message.tool_call_id, content=HIDDEN)
 
 
-def _unsigned(message: Message) -> Message:
-    """A provider signs its thinking together with the history before it, which has now changed."""
-    if not message.provider_state:
-        return message
-    return Message(role=message.role, content=message.content, tool_calls=message.tool_calls)
+def _compacted(message: Message, clip: int) -> Message:
+    """Without the provider's state, which it signed together with a history that has changed."""
+    text = message.content
+    if 0 < clip < len(text):
+        text = f"{text[: clip // 2]}\n[The middle is left out to save room.]\n{text[-clip // 2 :]}"
+    return Message(
+        role=message.role,
+        content=text,
+        tool_calls=message.tool_calls,
+        tool_call_id=message.tool_call_id,
+    )

@@ -60,16 +60,21 @@ class Model:
         """Hides old output, and summarises if that isn't enough. False if nothing is old enough."""
         turn = self._turn
         before, cut = turn.state.compaction, history.recent_start(turn.lines, room)
-        after = before.model_copy(update={"hidden_before": max(cut, before.hidden_before)})
+        after = before.model_copy(
+            update={"hidden_before": max(cut, before.hidden_before), "made_at": len(turn.lines)}
+        )
         told = "Hid old tool output to make room."
         old = [line for line in turn.lines[before.summarised_before : cut] if not line.pinned]
         if old and history.tokens(history.view(turn.lines, after)) > room * history.ROOMY:
-            after.summary = await self._summarise(history.view(turn.lines[:cut], after))
+            fitting = history.clipped_to_fit(turn.lines[:cut], after, room)
+            after.summary = await self._summarise(history.view(turn.lines[:cut], fitting))
             after.summarised_before = cut
             told = "Summarised old history to make room."
+        after = history.clipped_to_fit(turn.lines, after, room)
+        if after.clip != before.clip:
+            told = "Cut the middle out of messages that are too long for the model."
         if history.view(turn.lines, after) == history.view(turn.lines, before):
             return False
-        after.made_at = len(turn.lines)
         turn.state.compaction = after
         async with turn.saving(activity=told) as tx:
             await turn.work.record(tx, "history.compacted", Notice(text=told))

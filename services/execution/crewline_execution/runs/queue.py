@@ -67,3 +67,7 @@ async def finish(tx: Transaction, *which: Condition) -> None:
 
 async def find(db: Database, *which: Condition) -> list[Row]:
     return list(await db.run(sa.select(runs).where(*which).order_by(runs.c.create_time, runs.c.id)))
+
+
+async def has_mail(db: Database, run_id: str) -> bool:
+    return bool(await db.run(sa.select(mail.c.id).where(mail.c.run_id == run_id).limit(1)))

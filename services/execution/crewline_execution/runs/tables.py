@@ -43,6 +43,8 @@ runs = sa.Table(
     sa.Column("due", sa.DateTime(timezone=True), server_default=sa.func.now()),
     _flag("running"),
     _flag("woken"),
+    # It is, or will be, claimed only to look at its wait again.
+    _flag("rechecking"),
     _count("fence"),
     _count("failures"),
     # What it waits for.

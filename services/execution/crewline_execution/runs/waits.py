@@ -1,5 +1,6 @@
 """How a step says that it can't go on yet."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -47,9 +48,8 @@ class Answer(BaseModel):
         return Actor(kind=ACTOR_KIND_USER, id=self.user_id, name=self.user_name)
 
 
-def refused_limit(error: CrewlineError) -> Limit:
-    """The limit that refused a call. `held_micros` is what the call needed."""
-    facts = error.metadata
+def refused_limit(facts: Mapping[str, str]) -> Limit:
+    """From the metadata of a refusal. `held_micros` is what the call needed."""
     return Limit(
         kind=LimitKind.Value(f"LIMIT_KIND_{facts['limit_kind'].upper()}"),
         subject_id=facts["limit_id"],

@@ -103,7 +103,7 @@ class Work:
             "busy": now - self._saved_at,
             "lease": self.platform.lease,
         }
-        progress = {"step": step, "failures": 0} if ends_step else {}
+        progress = {"step": step, "failures": 0, "rechecking": False} if ends_step else {}
         async with self.platform.changing(self.project_id) as tx:
             if not (saved := (await tx.execute(_SAVE, mine | progress | columns)).first()):
                 raise CrewlineError(REASON_STALE_LEASE, "Another worker has taken over this run.")

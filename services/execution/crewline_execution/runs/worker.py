@@ -130,7 +130,7 @@ class Worker:
         if isinstance(error, CrewlineError) and error.reason == REASON_STALE_LEASE:
             return None
         if isinstance(error, CrewlineError) and error.reason == REASON_BUDGET_EXHAUSTED:
-            return await self._park(work, for_budget(refused_limit(error), error.message))
+            return await self._park(work, for_budget(refused_limit(error.metadata), error.message))
         failure = diagnose(error)
         failures = work.run.failures + 1 if work.step == work.run.step else 1
         log.warning("step failed", error=failure.raw_reason, exc_info=failure.origin == ORIGIN_CODE)
@@ -162,13 +162,20 @@ class Worker:
                 await work.record(tx, "agent.error", error)
             if now.has_slot:
                 await give_back_slot(tx, work)
-            seconds = 0 if now.woken else wait.recheck
+            # Mail that came in the instant of the claim woke a run that couldn't yet see it.
+            unseen = work.has_mail and not work.run.has_mail
+            seconds = 0 if now.woken or unseen else wait.recheck
             due = None if seconds is None else sa.func.now() + timedelta(seconds=seconds)
             await tx.execute(
                 runs.update()
                 .where(me)
                 .values(running=False, due=due, failures=failures, draft="")
-                .values(awaits=wait.awaits, ask=ask, budget=wait.budget)
+                .values(
+                    rechecking=(wait.recheck or 0) > 1,
+                    awaits=wait.awaits,
+                    ask=ask,
+                    budget=wait.budget,
+                )
                 .values(activity=one_line(wait.activity) or now.activity)
             )
             if work.held and work.run.parent_id:
@@ -210,7 +217,13 @@ def _claim() -> sa.Executable:
     return (
         runs.update()
         .where(runs.c.id == due.c.id)
-        .values(running=True, woken=False, fence=runs.c.fence + 1, due=LEASE_END)
+        .values(
+            running=True,
+            woken=False,
+            rechecking=~runs.c.woken & ~runs.c.running & runs.c.rechecking,
+            fence=runs.c.fence + 1,
+            due=LEASE_END,
+        )
         .returning(
             runs,
             due.c.running.label("taken_over"),

@@ -22,6 +22,11 @@ from .worktree import Worktree
 MODES = ("bubblewrap", "none")
 IDLE_SECONDS = 14 * 24 * 3600
 
+USUAL_TOOLCHAINS = (
+    *("python3", "uv", "node", "npm", "pnpm", "yarn", "bun", "deno", "go", "cargo", "java"),
+    *("mvn", "gradle", "dotnet", "ruby", "php", "gcc", "g++", "make", "cmake"),
+)
+
 
 class Workshop:
     """Commits are named by their full ids. A `mode` of "none" opts out of the sandbox."""
@@ -89,6 +94,10 @@ class Workshop:
         path = env.variables.get("PATH")
         needed = [] if path else manifests.programs_needed(env.setup_command, env.test_command)
         return [program for program in needed if not self._jail.toolchains.find(program)]
+
+    async def toolchains(self) -> list[str]:
+        """Those of the usual compilers, interpreters and build tools that commands can use."""
+        return [program for program in USUAL_TOOLCHAINS if self._jail.toolchains.find(program)]
 
     async def run_tests(self, env: Environment, commit: str) -> TestReport:
         if not env.test_command.strip():

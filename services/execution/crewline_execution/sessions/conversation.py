@@ -26,7 +26,10 @@ async def summon(tx: Transaction, scope: Scope, agent: str, step_limit: int | No
     """The scope of the agent's one run in the session, which is started if need be."""
     await require_open(tx, scope)
     parent = await tx.scalar(sa.select(runs.c.id).where(runs.c.key == scope.delivery_id))
-    key, state = f"{scope.session_id}/{agent}", AgentState(step_limit=step_limit)
+    key, state = (
+        f"{scope.delivery_id}/{scope.session_id}/{agent}",
+        AgentState(step_limit=step_limit),
+    )
     theirs = roster.as_agent(scope, agent)
     theirs.task_key = ""
     theirs.run_id = await start_agent(tx, key, theirs, agent, state, parent or "")

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from crewline.common.v1.identity_pb2 import Caller, Scope
+from crewline.common.v1.identity_pb2 import ROLE_MAINTAINER, Caller, Scope
 from crewline.execution.v1 import sessions_pb2 as pb
 from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_ADVICE, Delivery
+from crewline_common.access import require_role
 from crewline_common.database import Transaction
 from crewline_common.errors import invalid, not_found, wrong_state
 from crewline_execution import roster
@@ -39,6 +40,8 @@ class Sessions:
             budget_micros=request.budget_micros
             or records.DEFAULT_BUDGET_MICROS[DELIVERY_KIND_ADVICE],
         )
+        if advice.budget_micros > records.DEFAULT_BUDGET_MICROS[DELIVERY_KIND_ADVICE]:
+            require_role(caller, ROLE_MAINTAINER)
         await records.register_cap(self.platform.peers, advice)
         async with self.platform.changing(project_id) as tx:
             new = await records.create(tx, advice)
@@ -77,7 +80,9 @@ class Sessions:
         async with self.platform.changing(caller.scope.project_id) as tx:
             row = await lifecycle.get(tx, caller.scope.project_id, request.session_id)
             offer = handoffs.Offer(to_agent=request.to_agent, summary=summary)
-            run_id = await handoffs.offer(tx, row.scope, caller.actor, offer, request.request_id)
+            run_id = await handoffs.offer(
+                tx, await _present_scope(tx, row.scope), caller.actor, offer, request.request_id
+            )
         return pb.OfferHandoffResponse(handoff=offer.handoff(run_id))
 
     async def heartbeat(self, request: pb.HeartbeatRequest, caller: Caller) -> pb.HeartbeatResponse:
@@ -113,12 +118,13 @@ async def _addressee(tx: Transaction, project_id: str, session_id: str, agent: s
         session = await lifecycle.get(tx, project_id, session_id)
         await conversation.require_open(tx, session.scope)
         if agent in roster.CONVERSATIONAL:
-            return await conversation.summon(tx, session.scope, agent)
+            return await conversation.summon(tx, await _present_scope(tx, session.scope), agent)
     at_work = sa.select(runs.c.scope).where(
         runs.c.project_id == project_id,
         ~runs.c.finished,
         runs.c.kind == queue.AGENT,
         runs.c.agent == agent,
+        runs.c.agent.in_(roster.CONVERSATIONAL) | runs.c.ending.is_(None),
         runs.c.session_id == session_id if session_id else sa.true(),
     )
     scope: Scope | None = await tx.scalar(
@@ -126,8 +132,18 @@ async def _addressee(tx: Transaction, project_id: str, session_id: str, agent: s
     )
     if scope:
         return scope
-    if agent in roster.CONVERSATIONAL or roster.lead_of(agent):
+    if agent in roster.CONVERSATIONAL:
         raise not_found(f"{agent} isn't at work in this project.")
+    if roster.lead_of(agent):
+        raise not_found(f"{agent} isn't at work now. `crewline revise` sends its work back to it.")
     raise invalid(
         f"There is no agent `{agent}` to talk to. Try {', '.join(roster.CONVERSATIONAL)}."
     )
+
+
+async def _present_scope(tx: Transaction, scope: Scope) -> Scope:
+    """Deliveries share an execution session, and the one that opened it may have ended."""
+    unfinished = runs.c.session_id == scope.session_id, runs.c.kind == "delivery", ~runs.c.finished
+    newest = sa.select(runs.c.delivery_id).where(*unfinished).order_by(runs.c.create_time.desc())
+    scope.delivery_id = await tx.scalar(newest.limit(1)) or scope.delivery_id
+    return scope

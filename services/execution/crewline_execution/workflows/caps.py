@@ -2,10 +2,13 @@
 
 from collections.abc import Collection
 
+from crewline.backlog.v1.tasks_pb2 import Task
 from crewline.llm.v1.chat_pb2 import Prices
+from crewline.llm.v1.limits_pb2 import LIMIT_KIND_TASK, LIMIT_KIND_TASK_QA, SetLimitRequest
 from crewline_common.money import MICROS_PER_USD
 from crewline_execution.roster import BUDGETED_STEPS
 from crewline_execution.runs.model import OUTPUT_TOKENS
+from crewline_execution.runs.work import Work
 
 DEFAULT_TASK_CAP_MICROS = 500_000
 # A module's first task also sets the module up.
@@ -34,3 +37,18 @@ def cap_for_model(prices: Prices) -> int:
     last_hold = 2 * _CACHED * prices.input + OUTPUT_TOKENS * prices.output
     micros = (BUDGETED_STEPS * step + last_hold) // 1_000_000
     return max(DEFAULT_TASK_CAP_MICROS, -(-micros // _CENT) * _CENT)
+
+
+async def register(work: Work, task: Task, plain_cap: int) -> None:
+    """A cap that the user has raised stays. With no plain cap, the delivery's is the only one."""
+    dev_cap = task_cap(plain_cap, first_in_module=task.first_in_module)
+    for kind, micros in ((LIMIT_KIND_TASK, dev_cap), (LIMIT_KIND_TASK_QA, plain_cap)):
+        request = SetLimitRequest(
+            project_id=work.project_id,
+            kind=kind,
+            subject_id=task.key,
+            limit_micros=micros,
+            only_if_absent=True,
+        )
+        if micros:
+            await work.peers.limits.SetLimit(request)

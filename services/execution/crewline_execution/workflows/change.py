@@ -12,8 +12,7 @@ from crewline.common.v1.errors_pb2 import (
     REASON_BRANCH_MOVED,
     Origin,
 )
-from crewline.common.v1.identity_pb2 import ACTOR_KIND_USER, ROLE_MAINTAINER
-from crewline.execution.v1.inbox_pb2 import InboxItem
+from crewline.common.v1.identity_pb2 import ACTOR_KIND_USER
 from crewline.execution.v1.runs_pb2 import Notice
 from crewline.gates.v1 import verdicts_pb2 as pb
 from crewline.gates.v1.actions_pb2 import GitCommit, Proposal
@@ -22,10 +21,10 @@ from crewline_common.errors import CrewlineError
 from crewline_execution.deliveries import records
 from crewline_execution.runs import queue
 from crewline_execution.runs.tables import runs
-from crewline_execution.runs.waits import Wait
+from crewline_execution.runs.waits import RECHECK_SECONDS, Wait
 from crewline_execution.runs.work import Work
 from crewline_execution.sandbox import SandboxError
-from crewline_execution.workflows import landing, repository, testing, verdicts
+from crewline_execution.workflows import asks, landing, repository, testing, verdicts
 from crewline_execution.workflows.flow import Flow, Stage
 from crewline_execution.workflows.repository import DeniedError
 
@@ -48,6 +47,8 @@ class Change(BaseModel):
     """Fingerprints of the findings that the user has overruled."""
     warnings: list[str] = []
     merge_commit: str = ""
+    landed: list[str] = []
+    """Its pull requests that have merged. A revision of landed work is one more."""
 
 
 ChangeT = TypeVar("ChangeT", bound=Change)
@@ -99,9 +100,10 @@ class ChangeFlow(Flow[ChangeT]):
             )
             await work.finish_action(committed)
             await repository.push(work, change.branch, change.commit, change.base)
-            change.pull_request_id = change.pull_request_id or await repository.open_pull_request(
-                work, change.branch, change.target, change.title, await self.description(None)
-            )
+            if not await repository.is_open(work, change.pull_request_id):
+                change.pull_request_id = await repository.open_pull_request(
+                    work, change.branch, change.target, change.title, await self.description(None)
+                )
         except (DeniedError, SandboxError, CrewlineError) as error:
             if isinstance(error, CrewlineError) and error.reason != REASON_BRANCH_MOVED:
                 raise
@@ -122,38 +124,21 @@ class ChangeFlow(Flow[ChangeT]):
     async def _held_back_for_secrets(self) -> bool:
         """Nothing that looks like a secret reaches a forge unless the user says so."""
         work, change = self.work, self.state
-        if not await repository.is_on_a_forge(work):
+        found = await repository.secrets_bound_for_a_forge(work, change.base, change.commit)
+        if not (found := [each for each in found if each.fingerprint not in change.accepted]):
             return False
-        found = await work.platform.workshop.scan(
-            await work.environment(), change.base, change.commit, True
-        )
-        if not (
-            found := [
-                each for each in found if each.blocking and each.fingerprint not in change.accepted
-            ]
-        ):
-            return False
-        listed, prints = (
-            verdicts.listed(map(verdicts.from_scanner, found)),
-            [each.fingerprint for each in found],
-        )
+        listed = verdicts.listed(map(verdicts.from_scanner, found))
         problem = "It seems to hold a secret, so it wasn't pushed."
         if not change.returned_for_secrets:
             change.returned_for_secrets = True
             await self.send_back(problem, listed)
             return True
-        item = InboxItem(
-            type="secret",
-            summary=f"{change.title}: {problem}",
-            detail=listed,
-            least_role=ROLE_MAINTAINER,
-            approve_label="It is no secret: push it",
-            deny_label="Send it back",
-        )
-        if (answer := work.ask(item)).decision != "approved":
+        if (
+            answer := work.ask(asks.secret(f"{change.title}: {problem}", listed))
+        ).decision != "approved":
             await self.send_back(problem, f"{listed}\n\nThe user says: {answer.text}")
             return True
-        change.accepted += prints
+        change.accepted += [each.fingerprint for each in found]
         change.warnings.append(f"{answer.user_name} let a possible secret through:\n{listed}")
         await self.go(self.publish)
         return True
@@ -224,17 +209,10 @@ class ChangeFlow(Flow[ChangeT]):
 
     async def _ask_for_decision(self, pipeline: pb.Pipeline) -> None:
         problem, detail = verdicts.objection(pipeline)
-        item = InboxItem(
-            type="verdict",
-            summary=f"{self.state.title}: {problem}",
-            detail=detail,
-            least_role=ROLE_MAINTAINER,
-            approve_label="Let it pass",
-            deny_label="Send it back",
-            answer_label="Tell the agent what to do",
-        )
         # Letting it pass is an overruling, which gates records and this stage then finds.
-        answer = self.work.ask(item, recheck=60)
+        answer = self.work.ask(
+            asks.verdict(f"{self.state.title}: {problem}", detail), recheck=RECHECK_SECONDS
+        )
         self.state.attempt += 1
         await self.send_back(problem, f"{detail}\n\nThe user decided: {answer.text}")
 
@@ -249,6 +227,7 @@ class ChangeFlow(Flow[ChangeT]):
         match await landing.land(work, change.pull_request_id, change.commit, self.judge, card):
             case landing.Merged(commit):
                 change.merge_commit = commit
+                change.landed.append(change.pull_request_id)
                 async with self.moving_to(self.landed) as tx:
                     await work.record(
                         tx, "task.landed", Notice(text=f"{change.title} landed on {change.target}.")

@@ -1,6 +1,5 @@
 """A delivery from start to end: checks, planning, the tasks, and the user's merge."""
 
-import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
@@ -9,15 +8,11 @@ from pydantic import BaseModel
 
 from crewline.backlog.v1 import tasks_pb2 as tasks
 from crewline.backlog.v1.stories_pb2 import ListStoriesRequest
-from crewline.common.v1.errors_pb2 import ORIGIN_MODEL, REASON_NOT_APPROVED
 from crewline.execution.v1 import deliveries_pb2 as pb
-from crewline.execution.v1.inbox_pb2 import InboxItem
 from crewline.execution.v1.runs_pb2 import Notice
 from crewline.gates.v1.actions_pb2 import ExecutionPlan
 from crewline.gates.v1.projects_pb2 import LANDING_MODE_PER_TASK, STORY_PROMOTION_MANUAL
-from crewline.git.v1.transfer_pb2 import ReleaseRequest
-from crewline_common.database import Row, Transaction, ring
-from crewline_common.errors import CrewlineError
+from crewline_common.database import Row
 from crewline_execution import roster
 from crewline_execution.deliveries import records
 from crewline_execution.runs import queue
@@ -25,9 +20,10 @@ from crewline_execution.runs.tables import runs
 from crewline_execution.runs.waits import RECHECK_SECONDS, Wait
 from crewline_execution.runs.work import HAS_MAIL
 from crewline_execution.sessions import conversation, lifecycle
-from crewline_execution.text import bullets
 from crewline_execution.workflows import (
+    asks,
     breaker,
+    closing,
     crew,
     descriptions,
     documents,
@@ -39,10 +35,9 @@ from crewline_execution.workflows import (
     testing,
 )
 from crewline_execution.workflows.flow import Flow
+from crewline_execution.workflows.revisions import PREFACE, task_to_revise
 
 KIND = "delivery"
-FINISHED_BELL = "delivery finished"
-REVISION = "The user has looked at the result, and asks for this:"
 
 
 class DeliveryState(BaseModel):
@@ -118,13 +113,7 @@ class DeliveryFlow(Flow[DeliveryState]):
 
     async def _nudge_planners(self) -> None:
         """Every planning agent has done its part, and yet there is no plan."""
-        item = InboxItem(
-            type="failure",
-            summary="Planning stopped before the dev lead had a plan.",
-            approve_label="Ask the dev lead for one",
-            deny_label="Cancel the delivery",
-            origin=ORIGIN_MODEL,
-        )
+        item = asks.stuck("Planning stopped before there was a plan.", "Ask the dev lead for one")
         if self.work.ask(item).decision == "denied":
             return await self._stop("It was never planned.")
         async with self.moving_to(self.await_plan) as tx:
@@ -133,10 +122,8 @@ class DeliveryFlow(Flow[DeliveryState]):
 
     async def activate(self) -> None:
         work, delivery = self.work, self.delivery
-        settings, target = (
-            await work.settings(),
-            await repository.branch(work, delivery.target_branch),
-        )
+        settings = await work.settings()
+        target = await repository.branch(work, delivery.target_branch)
         self.state.lands_on, base = target.name, delivery.base_commit or target.commit
         if delivery.kind == pb.DELIVERY_KIND_RUN and settings.landing_mode != LANDING_MODE_PER_TASK:
             self.state.lands_on = records.branch_of(delivery)
@@ -174,7 +161,7 @@ class DeliveryFlow(Flow[DeliveryState]):
             raise Wait("building")
         if left:
             return await self._explain_stall(left)
-        landed = [run for run in await self._changes() if run.state["merge_commit"]]
+        landed = [run for run in await self._changes() if run.state["landed"]]
         if not any(run.kind == task.KIND for run in landed):
             return await self._stop("None of its tasks landed.")
         if self.state.lands_on == self.delivery.target_branch:
@@ -212,16 +199,7 @@ class DeliveryFlow(Flow[DeliveryState]):
         )
         if any(tripped) or (await self.peers.stories.ListStories(listing)).stories:
             raise Wait("waiting for you")
-        item = InboxItem(
-            type="failure",
-            summary=f"No agent can take {', '.join(each.key for each in left[:10])}.",
-            detail="A task needs a promoted story, an agent for its module, and its dependencies "
-            "done. `crewline backlog` shows what is missing.\n"
-            + bullets(f"{each.key}: {each.title}" for each in left),
-            deny_label="Leave them out",
-            origin=ORIGIN_MODEL,
-        )
-        work.ask(item, recheck=RECHECK_SECONDS)
+        work.ask(asks.unclaimable(left), recheck=RECHECK_SECONDS)
         await self.peers.tasks.ReleaseTasks(tasks.ReleaseTasksRequest(project_id=self.project_id))
         await self.go(self.build)
 
@@ -235,11 +213,11 @@ class DeliveryFlow(Flow[DeliveryState]):
                 f"The application doesn't start. {failure.summary}\n\n{failure.output}"
             )
         state.start_failure = failure.summary if failure else ""
-        landed = [run.state for run in await self._changes() if run.state["merge_commit"]]
+        landed = [run.state for run in await self._changes() if run.state["landed"]]
         body = await descriptions.of_delivery(
             work, [(each["title"], each["summary"]) for each in landed]
         )
-        if state.pull_request_id:
+        if await repository.is_open(work, state.pull_request_id):
             await repository.describe_pull_request(work, state.pull_request_id, body)
         else:
             async with self._as_the_crew():
@@ -260,22 +238,16 @@ class DeliveryFlow(Flow[DeliveryState]):
                 await self.go(self.merge if source == state.commit else self.seal)
             case landing.Unfit(target, problem, detail):
                 if state.returns >= landing.MAX_RETURNS:
-                    item = InboxItem(
-                        type="failure",
-                        summary=f"{problem} That was the fourth time.",
-                        detail=detail,
-                        approve_label="Try again",
-                        deny_label="Cancel the delivery",
-                        origin=ORIGIN_MODEL,
-                    )
+                    item = asks.stuck(f"{problem} That was the fourth time.", "Try again", detail)
                     if self.work.ask(item).decision == "denied":
                         return await self._stop(problem)
+                    await testing.forget_failures(self.work)
                 state.returns = state.returns % landing.MAX_RETURNS + 1
                 await self._return(
                     f"The delivery as a whole came back. {problem}\n\n{detail}", bring_in=target
                 )
             case landing.Denied(reason):
-                await self._return(f"{REVISION}\n{reason}")
+                await self._return(f"{PREFACE}\n{reason}", naming=reason)
             case landing.Closed():
                 state.pull_request_id = ""
                 await self._stop("Someone closed its pull request.")
@@ -285,19 +257,15 @@ class DeliveryFlow(Flow[DeliveryState]):
         warnings = [warning for change in changes for warning in change["warnings"]]
         if self.state.start_failure:
             warnings.insert(0, f"The application doesn't start. {self.state.start_failure}")
-        return landing.Card(
-            [change["pull_request_id"] for change in changes if change["merge_commit"]], warnings
-        )
+        return landing.Card([each for change in changes for each in change["landed"]], warnings)
 
     async def _changes(self) -> list[Row]:
         kinds = runs.c.kind.in_((task.KIND, documents.KIND))
         return await queue.find(self.work.platform.db, runs.c.parent_id == self.work.id, kinds)
 
-    async def _return(self, text: str, bring_in: str = "") -> None:
+    async def _return(self, text: str, *, naming: str = "", bring_in: str = "") -> None:
         async with self.moving_to(self.build) as tx:
-            if chosen := await task_to_revise(
-                tx, self.delivery.id, text if text.startswith(REVISION) else ""
-            ):
+            if chosen := await task_to_revise(tx, self.delivery.id, naming):
                 await queue.post(tx, chosen.id, text, bring_in=bring_in)
 
     async def _pass_on_revisions(self) -> None:
@@ -311,10 +279,8 @@ class DeliveryFlow(Flow[DeliveryState]):
         work.has_mail = False
 
     async def finish(self) -> None:
-        await self.peers.transfer.Release(
-            ReleaseRequest(project_id=self.project_id, names=[self.delivery.id])
-        )
-        await self._end("merged")
+        await closing.release_checkpoints(self.work)
+        await closing.end(self.work, "merged", merge_commit=self.state.merge_commit)
 
     async def _stop(self, reason: str) -> None:
         self.state.reason = reason
@@ -325,34 +291,10 @@ class DeliveryFlow(Flow[DeliveryState]):
             pass
 
     async def cancel(self) -> None:
-        work = self.work
-        others = runs.c.delivery_id == self.delivery.id, runs.c.id != work.id
-        if await queue.find(work.platform.db, *others, runs.c.running, runs.c.due > sa.func.now()):
-            raise Wait("letting the steps under way finish", recheck=1)
-        await repository.withdraw_unused(work, "The delivery was cancelled.")
-        for state in [run.state for run in await self._changes()] + [self.state.model_dump()]:
-            await repository.close_pull_request(work, state["pull_request_id"])
         own_branch = self.state.lands_on != self.delivery.target_branch
-        await self.peers.tasks.ReleaseTasks(
-            tasks.ReleaseTasksRequest(project_id=self.project_id, include_done=own_branch)
-        )
-        await self._end("cancelled")
-
-    async def _end(self, phase: str) -> None:
-        work = self.work
-        async with work.saving() as tx:
-            async with records.editing(tx, self.delivery.id, phase=phase) as delivery:
-                delivery.status = pb.DeliveryStatus.Value(f"DELIVERY_STATUS_{phase.upper()}")
-                delivery.merge_commit, delivery.reason = self.state.merge_commit, self.state.reason
-                delivery.end_time.GetCurrentTime()
-            await work.record(tx, f"delivery.{phase}", delivery)
-            await queue.finish(tx, runs.c.delivery_id == delivery.id)
-            for session_id in dict.fromkeys((delivery.session_id, work.scope.session_id)):
-                await lifecycle.close_if_idle(
-                    tx, self.project_id, session_id, f"Its delivery was {phase}."
-                )
-            await ring(tx, FINISHED_BELL)
-        raise Wait("", recheck=None)
+        await closing.wind_down(self.work, await self._changes(), unmerged_branch=own_branch)
+        await repository.close_pull_request(self.work, self.state.pull_request_id)
+        await closing.end(self.work, "cancelled", reason=self.state.reason)
 
     @asynccontextmanager
     async def _as_the_crew(self) -> AsyncIterator[None]:
@@ -362,19 +304,4 @@ class DeliveryFlow(Flow[DeliveryState]):
             async with self.work.acting_as(roster.agent_actor(agent), agent):
                 yield
         except repository.DeniedError as denial:
-            # Ending the step makes the next try a new proposal.
-            async with self.work.saving():
-                pass
-            raise CrewlineError(REASON_NOT_APPROVED, str(denial)) from None
-
-
-async def task_to_revise(tx: Transaction, delivery_id: str, text: str) -> Row | None:
-    """The run of the task that the text names, or else of the one whose work is newest."""
-    theirs = sa.select(runs).where(
-        runs.c.delivery_id == delivery_id, runs.c.kind == task.KIND, ~runs.c.finished
-    )
-    flows = {
-        run.task_key: run for run in await tx.execute(theirs.order_by(runs.c.stage_time.desc()))
-    }
-    named = (flows[key] for key in re.findall(r"\bT-\d+\b", text) if key in flows)
-    return next(named, next(iter(flows.values()), None))
+            await repository.stop_for_denial(self.work, str(denial))

@@ -4,7 +4,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from crewline.common.v1.errors_pb2 import REASON_BRANCH_MOVED
-from crewline.gates.v1.actions_pb2 import GitMerge, Proposal
+from crewline.gates.v1.actions_pb2 import (
+    ACTION_STATUS_DENIED,
+    Action,
+    GetActionRequest,
+    GitMerge,
+    Proposal,
+)
 from crewline.git.v1 import pull_requests_pb2 as pulls
 from crewline_common.errors import CrewlineError
 from crewline_execution.runs.work import Work, allowed, once_decided
@@ -96,16 +102,29 @@ async def _merge(
 
     merge = pulls.MergeRequest(source_commit=commit, target_commit=preview.target_commit, **this)
     if card:
-        proposal = await _proposal(work, pull, preview, tests, await card(preview.result_commit))
-        action = await work.propose(proposal, f"/{commit}/{preview.target_commit}")
+        action = await _already_asked(work, preview) or await work.propose(
+            await _proposal(work, pull, preview, tests, await card(preview.result_commit)),
+            f"/{commit}/{preview.target_commit}",
+        )
         await repository.withdraw_unused(
             work, "The target has moved.", run_id=work.id, keep=action.id
         )
         if not allowed(once_decided(action)):
-            return Denied(action.reason)
+            if action.status == ACTION_STATUS_DENIED and action.HasField("decider"):
+                return Denied(action.reason)
+            await repository.stop_for_denial(work, f"The merge wasn't allowed. {action.reason}")
         merge.action_id = action.id
     merged = await stub.Merge(merge, timeout=repository.FORGE_SECONDS)
     return await _ended(work, merged.pull_request)
+
+
+async def _already_asked(work: Work, preview: pulls.PreviewMergeResponse) -> Action | None:
+    """The merge that this run was waiting on, if it still holds. Making its card again is work."""
+    if not work.run.awaits or work.step != work.run.step:
+        return None
+    request = GetActionRequest(project_id=work.project_id, action_id=work.run.awaits)
+    action = (await work.peers.actions.GetAction(request)).action
+    return action if action.proposal.git_merge.result_commit == preview.result_commit else None
 
 
 def _setback(

@@ -1,13 +1,11 @@
 """What is settled before a delivery's first paid call: its commands, and how its tests stand."""
 
 from crewline.common.v1.errors_pb2 import REASON_SANDBOX_UNAVAILABLE
-from crewline.common.v1.identity_pb2 import ROLE_MAINTAINER
 from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_RUN
-from crewline.execution.v1.inbox_pb2 import InboxItem
 from crewline_common.errors import CrewlineError
 from crewline_execution.runs.work import Work
 from crewline_execution.sandbox import Environment, Workshop
-from crewline_execution.workflows import testing
+from crewline_execution.workflows import asks, testing
 
 OUTPUT_SHOWN_CHARACTERS = 4000
 
@@ -34,16 +32,7 @@ async def settle_commands(work: Work) -> bool:
     if work.delivery.automatic:
         await work.announce("delivery.warning", f"Using what the manifests suggest.\n{listed}")
     else:
-        item = InboxItem(
-            type="commands",
-            summary="Confirm how this project is set up and tested",
-            detail=f"{listed}\n\nSetup runs in the sandbox with network. You are asked once.",
-            least_role=ROLE_MAINTAINER,
-            approve_label="Use these",
-            deny_label="Cancel the delivery",
-            answer_label="Use another test command",
-        )
-        if (answer := work.ask(item)).decision == "denied":
+        if (answer := work.ask(asks.commands(listed))).decision == "denied":
             return False
         if answer.decision == "answered":
             proposed["test_command"] = answer.text
@@ -78,14 +67,7 @@ async def check_baseline(work: Work) -> bool:
     if work.delivery.automatic and not report.setup_failed:
         await work.announce("delivery.warning", summary)
         return True
-    item = InboxItem(
-        type="baseline",
-        summary=summary,
-        detail=f"Nothing has been spent yet.\n\n{report.output[-OUTPUT_SHOWN_CHARACTERS:]}".strip(),
-        least_role=ROLE_MAINTAINER,
-        approve_label="Go on",
-        deny_label="Cancel the delivery",
-    )
+    item = asks.baseline(summary, report.output[-OUTPUT_SHOWN_CHARACTERS:])
     if work.ask(item).decision == "approved":
         return True
     await testing.forget_failures(work)

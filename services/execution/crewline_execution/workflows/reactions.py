@@ -5,11 +5,13 @@ import sqlalchemy as sa
 from crewline.backlog.v1.artifacts_pb2 import OpenQuestion
 from crewline.backlog.v1.stories_pb2 import Story
 from crewline.common.v1.events_pb2 import Event
-from crewline.common.v1.identity_pb2 import ACTOR_KIND_USER
+from crewline.common.v1.identity_pb2 import ACTOR_KIND_USER, Scope
 from crewline_common.database import Transaction
 from crewline_common.payloads import payload
 from crewline_execution.runs import queue
 from crewline_execution.runs.tables import runs
+from crewline_execution.runs.turn import AgentState
+from crewline_execution.runs.turns import start_agent
 from crewline_execution.runs.waits import SLOT
 
 
@@ -34,7 +36,7 @@ async def react(tx: Transaction, event: Event) -> None:
         case "backlog.story_promotion_returned":
             story = payload(event, Story)
             told = f"The user sent {story.key} ({story.title}) back to you: {story.return_reason}"
-            await _tell(tx, story.scope.run_id, told)
+            await _tell(tx, await _product_owner(tx, story.scope), told)
         case kind if kind.startswith("backlog.") and by_a_person:
             await queue.wake(tx, here, runs.c.stage.in_(("build", "blocked")))
 
@@ -42,3 +44,13 @@ async def react(tx: Transaction, event: Event) -> None:
 async def _tell(tx: Transaction, run_id: str, text: str) -> None:
     if await tx.scalar(sa.select(runs.c.id).where(runs.c.id == run_id, ~runs.c.finished)):
         await queue.post(tx, run_id, text)
+
+
+async def _product_owner(tx: Transaction, made_in: Scope) -> str:
+    """The run that made a story, or a new one if its delivery has gone on to building."""
+    unfinished = sa.select(runs.c.id, runs.c.scope).where(~runs.c.finished)
+    if not await tx.scalar(unfinished.where(runs.c.id == made_in.run_id)):
+        building = unfinished.where(runs.c.key == made_in.delivery_id, runs.c.stage == "build")
+        for parent_id, scope in await tx.execute(building):
+            return await start_agent(tx, f"{parent_id}/po", scope, "po", AgentState(), parent_id)
+    return made_in.run_id

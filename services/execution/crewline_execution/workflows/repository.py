@@ -1,12 +1,18 @@
 """What the workflows do with the project's repository. Each write is an action first."""
 
-from crewline.common.v1.errors_pb2 import REASON_NO_REPOSITORY, REASON_NOT_FOUND
+from typing import NoReturn
+
+from crewline.common.v1.errors_pb2 import (
+    REASON_NO_REPOSITORY,
+    REASON_NOT_APPROVED,
+    REASON_NOT_FOUND,
+)
 from crewline.gates.v1 import actions_pb2 as actions
 from crewline.git.v1 import pull_requests_pb2 as pulls
 from crewline.git.v1 import repositories_pb2 as pb
 from crewline_common.errors import CrewlineError
-from crewline_execution.runs.work import Work, allowed
-from crewline_execution.sandbox import Author, changed_ci
+from crewline_execution.runs.work import Work, allowed, once_decided
+from crewline_execution.sandbox import Author, Finding, changed_ci
 
 # A forge may be slow, and a first push large.
 FORGE_SECONDS = 600
@@ -20,12 +26,19 @@ def author_of(agent: str) -> Author:
     return Author(f"Crewline {agent}", f"{agent}@crewline.invalid")
 
 
-async def approval(work: Work, proposal: actions.Proposal) -> actions.Action:
-    action = await work.decided(proposal)
+async def approval(work: Work, proposal: actions.Proposal, purpose: str = "") -> actions.Action:
+    action = once_decided(await work.propose(proposal, purpose))
     if not allowed(action):
         who = action.decider.name or action.decider.id or "Policy"
         raise DeniedError(f"{who} denied this: {action.summary}. {action.reason}".strip())
     return action
+
+
+async def stop_for_denial(work: Work, message: str) -> NoReturn:
+    """Ends the step first, so that trying again is a new proposal."""
+    async with work.saving():
+        pass
+    raise CrewlineError(REASON_NOT_APPROVED, message)
 
 
 async def repository_of(work: Work) -> pb.Repository | None:
@@ -42,6 +55,15 @@ async def repository_of(work: Work) -> pb.Repository | None:
 
 async def is_on_a_forge(work: Work) -> bool:
     return bool((repository := await repository_of(work)) and repository.url)
+
+
+async def secrets_bound_for_a_forge(work: Work, base: str, commit: str) -> list[Finding]:
+    if not await is_on_a_forge(work):
+        return []
+    found = await work.platform.workshop.scan(
+        await work.environment(), base, commit, secrets_only=True
+    )
+    return [finding for finding in found if finding.blocking]
 
 
 async def branch(work: Work, name: str) -> pb.Branch:
@@ -65,7 +87,7 @@ async def push(work: Work, name: str, commit: str, base: str) -> None:
     what = actions.GitPush(
         branch=name, commit=commit, branch_protected=protected, sends_ci_changes=sends_ci_changes
     )
-    action = await approval(work, actions.Proposal(git_push=what))
+    action = await approval(work, actions.Proposal(git_push=what), f"/{name}/{commit}")
     request = pb.PushBranchRequest(
         project_id=work.project_id, branch=name, commit=commit, action_id=action.id
     )
@@ -101,15 +123,18 @@ async def pull_request(work: Work, pull_request_id: str) -> pulls.PullRequest:
     return (await work.peers.pull_requests.GetPullRequest(request)).pull_request
 
 
+async def is_open(work: Work, pull_request_id: str) -> bool:
+    """False for an empty id. A person may merge or close one on the forge at any time."""
+    if not pull_request_id:
+        return False
+    return (await pull_request(work, pull_request_id)).state == pulls.PULL_REQUEST_STATE_OPEN
+
+
 async def close_pull_request(work: Work, pull_request_id: str) -> None:
-    """Does nothing for an empty id, or one that has ended."""
-    request = pulls.ClosePullRequestRequest(
-        project_id=work.project_id, pull_request_id=pull_request_id
-    )
-    if (
-        pull_request_id
-        and (await pull_request(work, pull_request_id)).state == pulls.PULL_REQUEST_STATE_OPEN
-    ):
+    if await is_open(work, pull_request_id):
+        request = pulls.ClosePullRequestRequest(
+            project_id=work.project_id, pull_request_id=pull_request_id
+        )
         await work.peers.pull_requests.ClosePullRequest(request)
 
 

@@ -1,7 +1,7 @@
 """One task of a delivery: claimed, developed, taken through the gates, and landed or blocked."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 from pydantic import Field
 
@@ -9,23 +9,18 @@ from crewline.backlog.v1 import tasks_pb2 as tasks
 from crewline.common.v1.errors_pb2 import (
     ORIGIN_MODEL,
     ORIGIN_POLICY,
-    REASON_BUDGET_EXHAUSTED,
     Origin,
 )
 from crewline.common.v1.identity_pb2 import ACTOR_KIND_USER
 from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_RUN
-from crewline.execution.v1.inbox_pb2 import InboxItem
 from crewline.execution.v1.runs_pb2 import Notice
 from crewline.gates.v1 import verdicts_pb2 as verdicts
-from crewline.git.v1.transfer_pb2 import UploadRequest
-from crewline.llm.v1 import limits_pb2 as limits
 from crewline_common.database import Transaction
-from crewline_common.errors import CrewlineError
 from crewline_execution import roster
 from crewline_execution.deliveries import records
 from crewline_execution.runs import queue, turns
 from crewline_execution.runs.tables import runs
-from crewline_execution.runs.turn import AgentState, Desk, kept_name
+from crewline_execution.runs.turn import AgentState, Desk
 from crewline_execution.runs.waits import (
     RECHECK_SECONDS,
     Wait,
@@ -33,12 +28,20 @@ from crewline_execution.runs.waits import (
     limit_changed,
     refused_limit,
 )
-from crewline_execution.sandbox import SandboxError
-from crewline_execution.text import bullets, one_line
-from crewline_execution.workflows import breaker, caps, descriptions, landing, repository, smoke
+from crewline_execution.text import one_line
+from crewline_execution.workflows import (
+    asks,
+    breaker,
+    caps,
+    descriptions,
+    desks,
+    landing,
+    repository,
+    smoke,
+    testing,
+)
 from crewline_execution.workflows.change import Change, ChangeFlow
 from crewline_execution.workflows.flow import Stage
-from crewline_execution.workflows.repository import DeniedError
 from crewline_execution.workflows.review import review
 
 KIND = "task"
@@ -54,10 +57,13 @@ class TaskState(Change):
     claims: int = 0
     unblocks: int = 0
     last_return: str = ""
+    reopened: bool = False
+    """It has landed, and is to be revised."""
     # While it is blocked:
     reason: str = ""
     diagnosis: str = ""
     origin: int = 0
+    blocked_at: str = ""
     retry: str = ""
     refusal: dict[str, str] = Field(default_factory=dict)
     """The gateway's, if it was its cap that blocked it."""
@@ -86,9 +92,11 @@ class TaskFlow(ChangeFlow[TaskState]):
             async with work.saving(ends_step=False, **theirs):
                 pass
             raise Wait("", recheck=0)
-        await self._register_caps(task)
+        await caps.register(work, task, state.plain_cap_micros)
         unblocked = task.unblocks > state.unblocks
         hint = task.hint if unblocked else ""
+        if unblocked:
+            await testing.forget_failures(work)
         state.claims, state.unblocks = task.claims, task.unblocks
         state.title, state.story_key = f"{task.key}: {task.title}", task.story_key
         if not state.dev_run or (unblocked and task.from_scratch):
@@ -96,27 +104,10 @@ class TaskFlow(ChangeFlow[TaskState]):
         else:
             await self._resume(hint)
 
-    async def _register_caps(self, task: tasks.Task) -> None:
-        if plain := self.state.plain_cap_micros:
-            dev = caps.task_cap(plain, first_in_module=task.first_in_module)
-            for kind, micros in ((limits.LIMIT_KIND_TASK, dev), (limits.LIMIT_KIND_TASK_QA, plain)):
-                request = limits.SetLimitRequest(
-                    project_id=self.project_id,
-                    kind=kind,
-                    subject_id=task.key,
-                    limit_micros=micros,
-                    only_if_absent=True,
-                )
-                await self.peers.limits.SetLimit(request)
-
     async def _start_afresh(self, hint: str) -> None:
         work, state = self.work, self.state
         if old := state.dev_run:
-            name = f"attempts/{work.delivery.id}/{self.key}-{state.attempt + 1}"
-            kept = (await turns.desk_of(work, old)).checkpoint
-            await self.peers.transfer.Upload(
-                iter([UploadRequest(project_id=self.project_id, commit=kept, keep_as=name)])
-            )
+            await desks.keep_attempt(work, old, state.attempt + 1)
         state.base = (await repository.branch(work, state.target)).commit
         state.attempt, state.returns, state.commit = state.attempt + bool(old), 0, ""
         desk = Desk(base=state.base, checkpoint=state.base)
@@ -133,7 +124,8 @@ class TaskFlow(ChangeFlow[TaskState]):
             retry, state.retry, state.returns = state.retry, "", 0
             return await self.go(getattr(self, retry))
         desk, told = None, ""
-        if state.merge_commit:
+        if state.reopened:
+            state.reopened = False
             state.base = (await repository.branch(work, state.target)).commit
             state.merge_commit = state.pull_request_id = state.commit = ""
             desk = Desk(base=state.base, checkpoint=state.base)
@@ -152,8 +144,13 @@ class TaskFlow(ChangeFlow[TaskState]):
     async def develop(self) -> None:
         state = self.state
         (ending,) = await turns.endings(self.work, state.dev_run)
-        if ending.kind == DONE:
+        if ending.kind != CAPPED and await queue.has_mail(self.work.platform.db, state.dev_run):
+            # It was sent something during its last step, and hasn't read it.
+            async with self.moving_to(self.develop) as tx:
+                await turns.next_turn(tx, state.dev_run, self.work.scope)
+        elif ending.kind == DONE:
             state.commit, state.summary = ending.data["commit"], ending.text
+            state.title = f"{self.key}: {ending.data['subject']}"
             state.base = (await turns.desk_of(self.work, state.dev_run)).base
             await self.go(self.publish)
         elif ending.kind == CAPPED:
@@ -203,7 +200,9 @@ class TaskFlow(ChangeFlow[TaskState]):
             await repository.withdraw_unused(work, "The work is being revised.", run_id=work.id)
             desk = desk or await turns.desk_of(work, state.dev_run)
             if outside:
-                text += await self._merge_into(desk, work.delivery.base_commit, outside)
+                text += await desks.merge_into(
+                    work, state.dev_run, desk, work.delivery.base_commit, outside
+                )
                 desk.merged = outside
             state.attempt, state.returns = state.attempt + 1, 0
             await self._move(tasks.TASK_STATUS_IN_PROGRESS)
@@ -215,7 +214,7 @@ class TaskFlow(ChangeFlow[TaskState]):
         desk = await turns.desk_of(self.work, self.state.dev_run)
         text = f"Your change came back. {problem}\n\n{detail}".strip()
         if bring_in:
-            text += await self._merge_into(desk, desk.base, bring_in)
+            text += await desks.merge_into(self.work, self.state.dev_run, desk, desk.base, bring_in)
             desk.base = bring_in
         await self._move(tasks.TASK_STATUS_IN_PROGRESS)
         async with self._returning(text, desk) as tx:
@@ -232,27 +231,12 @@ class TaskFlow(ChangeFlow[TaskState]):
             await turns.next_turn(tx, self.state.dev_run, self.work.scope, told, desk)
             yield tx
 
-    async def _merge_into(self, desk: Desk, base: str, other: str) -> str:
-        """Brings another commit's changes into the agent's files, and says what it has to do."""
-        work, run_id = self.work, self.state.dev_run
-        await work.platform.workshop.discard(run_id)
-        files = await work.platform.workshop.worktree(
-            run_id, await work.environment(), desk.checkpoint, desk.base
-        )
-        conflicts = await files.merge(base, other)
-        desk.checkpoint = await files.checkpoint(kept_name(work, run_id))
-        if not conflicts:
-            return "\n\nThe other work is now in your files, so you can reproduce this."
-        return (
-            "\n\nThe other work is now in your files, with conflict markers in these. "
-            f"Edit them so that both sides' intent is kept:\n{bullets(conflicts)}"
-        )
-
     async def give_up(
         self, reason: str, diagnosis: str, origin: Origin.ValueType, retry: Stage | None = None
     ) -> None:
         state = self.state
-        state.reason, state.origin = one_line(reason, 1000), origin
+        state.reason, state.origin = one_line(reason, 1000) or "It gave no reason.", origin
+        state.blocked_at = self.stage
         state.diagnosis = diagnosis[-MAX_DIAGNOSIS_CHARACTERS:].replace("\0", "")
         state.retry = retry.__name__ if retry else ""
         await self.go(self.block)
@@ -260,12 +244,13 @@ class TaskFlow(ChangeFlow[TaskState]):
     async def block(self) -> None:
         work, state = self.work, self.state
         origin = Origin.ValueType(state.origin)
-        block = tasks.Block(
-            reason=state.reason,
-            diagnosis=state.diagnosis,
-            origin=origin,
-            branch=await self._keep_work(),
-        )
+        block = tasks.Block(reason=state.reason, diagnosis=state.diagnosis, origin=origin)
+        branch = records.branch_of(work.delivery, f"{self.key}-blocked-{state.claims}")
+        # Work whose push was denied isn't pushed under another name.
+        if state.blocked_at != self.publish.__name__ and await desks.keep_on_branch(
+            work, state.dev_run, work.scope.agent, branch, state.title
+        ):
+            block.branch = branch
         request = tasks.BlockTaskRequest(
             project_id=self.project_id,
             key=self.key,
@@ -279,71 +264,55 @@ class TaskFlow(ChangeFlow[TaskState]):
             if origin == ORIGIN_MODEL:
                 await breaker.count_block(tx, work, threshold)
 
-    async def _keep_work(self) -> str:
-        """Puts the work so far on a branch, and names it. The checkpoint has it in any case."""
-        work, state = self.work, self.state
-        desk = await turns.desk_of(work, state.dev_run)
-        if desk.checkpoint == desk.base or state.retry == self.publish.__name__:
-            return ""
-        environment, workshop = await work.environment(), work.platform.workshop
-        branch = records.branch_of(work.delivery, f"{self.key}-blocked-{state.claims}")
-        with suppress(DeniedError, SandboxError, Wait):
-            files = await workshop.worktree(state.dev_run, environment, desk.checkpoint, desk.base)
-            author = repository.author_of(work.scope.agent)
-            commit, _ = await files.commit(
-                f"{state.title} (unfinished)", author, [desk.base], kept_name(work, work.id)
-            )
-            if not (
-                await repository.is_on_a_forge(work)
-                and await workshop.scan(environment, desk.base, commit, True)
-            ):
-                await repository.push(work, branch, commit, desk.base)
-                return branch
-        await repository.withdraw_unused(work, "The task is blocked.", run_id=work.id)
-        return ""
-
     async def blocked(self) -> None:
         work, state = self.work, self.state
         if not (task := await self._task()).HasField("block"):
             return await self.go(self.queued)
         if state.refusal:
-            limit = refused_limit(CrewlineError(REASON_BUDGET_EXHAUSTED, "", **state.refusal))
+            limit = refused_limit(state.refusal)
             if not await limit_changed(self.peers, self.project_id, limit):
                 raise for_budget(limit, state.reason)
         elif await self._overruled():
-            state.retry = self.gates.__name__
+            return await self._reopen(at=self.gates)
         elif not work.has_mail:
-            work.ask(_blocked_item(task), recheck=RECHECK_SECONDS)
+            work.ask(asks.blocked(task), recheck=RECHECK_SECONDS)
             return await self._leave_out()
-        await self.peers.tasks.UnblockTask(
-            tasks.UnblockTaskRequest(project_id=self.project_id, key=self.key)
-        )
+        await self.go(self.unblock)
+
+    async def _reopen(self, at: Stage) -> None:
+        self.state.retry = at.__name__
+        await self.go(self.unblock)
+
+    async def unblock(self) -> None:
+        request = tasks.UnblockTaskRequest(project_id=self.project_id, key=self.key)
+        await self.peers.tasks.UnblockTask(request)
         await self.go(self.queued)
 
     async def _overruled(self) -> bool:
-        """Whether a person has passed the gate that last rejected its commit."""
+        """Whether a person has passed the gate that blocked it."""
         state = self.state
-        if not (state.pull_request_id and state.commit) or state.retry:
+        if state.blocked_at != self.gates.__name__:
             return False
         given = (await self.pipeline(state.commit)).verdicts
-        return bool(given) and given[-1].author.kind == ACTOR_KIND_USER
+        return bool(given) and given[-1].author.kind == ACTOR_KIND_USER and not state.retry
 
     async def _leave_out(self) -> None:
-        await repository.close_pull_request(self.work, self.state.pull_request_id)
-        await self.peers.tasks.ReleaseTasks(
-            tasks.ReleaseTasksRequest(
-                project_id=self.project_id,
-                keys=[self.key],
-                request_id=self.work.request_id("release"),
-            )
+        state = self.state
+        await repository.close_pull_request(self.work, state.pull_request_id)
+        state.pull_request_id = ""
+        if state.landed:
+            state.warnings.append(f"{state.title} is as it was: its revision was left out.")
+            return await self._reopen(at=self.landed)
+        request = tasks.ReleaseTasksRequest(
+            project_id=self.project_id, keys=[self.key], request_id=self.work.request_id("release")
         )
-        self.state.warnings = [f"{self.state.title} was left out, with whatever depends on it."]
-        self.state.pull_request_id = ""
+        await self.peers.tasks.ReleaseTasks(request)
+        state.warnings = [f"{state.title} was left out, with whatever depends on it."]
         async with self.moving_to(self.done) as tx:
             await queue.finish(tx, runs.c.parent_id == self.work.id)
 
     async def landed(self) -> None:
-        await self._move(tasks.TASK_STATUS_DONE, self.state.merge_commit)
+        await self._move(tasks.TASK_STATUS_DONE, *filter(None, [self.state.merge_commit]))
         await self.work.platform.workshop.discard(self.state.dev_run)
         async with self.moving_to(self.settled) as tx:
             await breaker.count_approval(tx, self.work)
@@ -352,6 +321,7 @@ class TaskFlow(ChangeFlow[TaskState]):
         if not self.work.has_mail:
             raise Wait("landed", recheck=None)
         await self._move(tasks.TASK_STATUS_TODO)
+        self.state.reopened = True
         await self.go(self.queued)
 
     async def _task(self) -> tasks.Task:
@@ -371,17 +341,3 @@ class TaskFlow(ChangeFlow[TaskState]):
             request_id=self.work.request_id(f"move {status}"),
         )
         await self.peers.tasks.MoveTask(request)
-
-
-def _blocked_item(task: tasks.Task) -> InboxItem:
-    block = task.block
-    kept = f"\n\nThe work so far is on the branch {block.branch}." if block.branch else ""
-    return InboxItem(
-        type="task_blocked",
-        summary=one_line(f"{task.key} is blocked. {block.reason}", 400),
-        detail=block.diagnosis + kept,
-        approve_label="Try again",
-        answer_label="Unblock it with a hint",
-        deny_label="Leave it out",
-        origin=block.origin,
-    )

@@ -35,6 +35,7 @@ async def _key(work: Work, commit: str, attempt: int) -> dict[str, str | int]:
         environment.setup_command,
         environment.test_command,
         sorted(environment.variables.items()),
+        environment.max_timeout_seconds,
     )
     digest = hashlib.sha256(repr(commands).encode()).hexdigest()
     return {

@@ -1,0 +1,95 @@
+"""What the workflows ask a person, and what each answer does."""
+
+from collections.abc import Sequence
+
+from crewline.backlog.v1.tasks_pb2 import Task
+from crewline.common.v1.errors_pb2 import ORIGIN_MODEL
+from crewline.common.v1.identity_pb2 import ROLE_MAINTAINER
+from crewline.execution.v1.inbox_pb2 import InboxItem
+from crewline_execution.text import bullets, one_line
+
+CANCEL = "Cancel the delivery"
+
+
+def commands(listed: str) -> InboxItem:
+    return InboxItem(
+        type="commands",
+        summary="Confirm how this project is set up and tested",
+        detail=f"{listed}\n\nSetup runs in the sandbox with network. You are asked once.",
+        least_role=ROLE_MAINTAINER,
+        approve_label="Use these",
+        deny_label=CANCEL,
+        answer_label="Use another test command",
+    )
+
+
+def baseline(summary: str, output: str) -> InboxItem:
+    return InboxItem(
+        type="baseline",
+        summary=summary,
+        detail=f"Nothing has been spent yet.\n\n{output}".strip(),
+        least_role=ROLE_MAINTAINER,
+        approve_label="Go on",
+        deny_label=CANCEL,
+    )
+
+
+def secret(summary: str, findings: str) -> InboxItem:
+    return InboxItem(
+        type="secret",
+        summary=summary,
+        detail=findings,
+        least_role=ROLE_MAINTAINER,
+        approve_label="It is no secret: push it",
+        deny_label="Send it back",
+    )
+
+
+def verdict(summary: str, findings: str) -> InboxItem:
+    return InboxItem(
+        type="verdict",
+        summary=summary,
+        detail=findings,
+        least_role=ROLE_MAINTAINER,
+        approve_label="Let it pass",
+        deny_label="Send it back",
+        answer_label="Tell the agent what to do",
+    )
+
+
+def blocked(task: Task) -> InboxItem:
+    block = task.block
+    kept = f"\n\nThe work so far is on the branch {block.branch}." if block.branch else ""
+    return InboxItem(
+        type="task_blocked",
+        summary=one_line(f"{task.key} is blocked. {block.reason}", 400),
+        detail=block.diagnosis + kept,
+        approve_label="Try again",
+        answer_label="Unblock it with a hint",
+        deny_label="Leave it out",
+        origin=block.origin,
+    )
+
+
+def unclaimable(tasks: Sequence[Task]) -> InboxItem:
+    return InboxItem(
+        type="failure",
+        summary=one_line(f"No agent can take {', '.join(task.key for task in tasks)}."),
+        detail="A task needs a promoted story, an agent for its module, and its dependencies "
+        "done. `crewline backlog` shows what is missing.\n"
+        + bullets(f"{task.key}: {task.title}" for task in tasks),
+        deny_label="Leave them out",
+        origin=ORIGIN_MODEL,
+    )
+
+
+def stuck(summary: str, way_on: str, detail: str = "") -> InboxItem:
+    return InboxItem(
+        type="failure",
+        summary=summary,
+        detail=detail,
+        least_role=ROLE_MAINTAINER,
+        approve_label=way_on,
+        deny_label=CANCEL,
+        origin=ORIGIN_MODEL,
+    )

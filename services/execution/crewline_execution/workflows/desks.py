@@ -1,0 +1,61 @@
+"""What a workflow does with a dev agent's files, between the agent's turns."""
+
+from contextlib import suppress
+
+from crewline.git.v1.transfer_pb2 import UploadRequest
+from crewline_execution.runs.turn import Desk, kept_name
+from crewline_execution.runs.turns import desk_of
+from crewline_execution.runs.waits import Wait
+from crewline_execution.runs.work import Work
+from crewline_execution.sandbox import SandboxError, Worktree
+from crewline_execution.text import bullets
+from crewline_execution.workflows import repository
+
+
+async def _files(work: Work, run_id: str, desk: Desk) -> Worktree:
+    """As they were last stored, whatever an earlier try of this step left on the disk."""
+    workshop = work.platform.workshop
+    await workshop.discard(run_id)
+    return await workshop.worktree(run_id, await work.environment(), desk.checkpoint, desk.base)
+
+
+async def merge_into(work: Work, run_id: str, desk: Desk, base: str, other: str) -> str:
+    """Brings another commit's changes to the desk, and says what its agent has to do."""
+    files = await _files(work, run_id, desk)
+    conflicts = await files.merge(base, other)
+    desk.checkpoint = await files.checkpoint(kept_name(work, run_id))
+    if not conflicts:
+        return "\n\nThe other work is now in your files, so you can reproduce this."
+    return (
+        "\n\nThe other work is now in your files, with conflict markers in these. "
+        "Each shows both sides and, after `|||||||`, what they started from. "
+        f"Remove the markers, and keep both sides' intent:\n{bullets(conflicts)}"
+    )
+
+
+async def keep_on_branch(work: Work, run_id: str, agent: str, branch: str, title: str) -> str:
+    """Pushes unfinished work, and gives its commit. Empty if there is none, or it can't be pushed
+    without asking anyone: it then stays in the run's checkpoint alone."""
+    desk = await desk_of(work, run_id)
+    if desk.checkpoint == desk.base:
+        return ""
+    with suppress(repository.DeniedError, SandboxError, Wait):
+        commit, _ = await (await _files(work, run_id, desk)).commit(
+            f"{title} (unfinished)",
+            repository.author_of(agent),
+            [desk.base],
+            kept_name(work, work.id),
+        )
+        if not await repository.secrets_bound_for_a_forge(work, desk.base, commit):
+            await repository.push(work, branch, commit, desk.base)
+            return commit
+    await repository.withdraw_unused(work, "The work has stopped.", run_id=work.id)
+    return ""
+
+
+async def keep_attempt(work: Work, run_id: str, attempt: int) -> None:
+    """Under a name that outlasts the delivery."""
+    name = f"attempts/{work.delivery.id}/{work.scope.task_key}-{attempt}"
+    commit = (await desk_of(work, run_id)).checkpoint
+    request = UploadRequest(project_id=work.project_id, commit=commit, keep_as=name)
+    await work.peers.transfer.Upload(iter([request]))
