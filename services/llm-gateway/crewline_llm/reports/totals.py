@@ -21,9 +21,8 @@ _SUMS = ", ".join(f"CAST(sum({name}) AS bigint) AS {name}" for name in MEASURES)
 
 # OFFSET 0 keeps each span an index scan of its own, whatever the planner guesses of the arrays.
 _LINES = sa.text(f"""
-    WITH summed AS (
-        SELECT dimension, labels, {_SUMS}, max(actor_name) AS actor_name
-        FROM unnest(
+    WITH found AS (
+        SELECT part.* FROM unnest(
             CAST(:dimensions AS text[]), CAST(:grains AS text[]),
             CAST(:firsts AS date[]), CAST(:ends AS date[])
         ) AS span (asked, span_grain, first_day, end_day), LATERAL (
@@ -32,15 +31,15 @@ _LINES = sa.text(f"""
                 AND within = :within AND grain = span_grain
                 AND start >= first_day AND start < end_day
             OFFSET 0
-        ) AS found
-        GROUP BY dimension, labels
+        ) AS part
+    ),
+    dearest AS (
+        SELECT labels[1] FROM found WHERE dimension = 'delivery'
+        GROUP BY 1 ORDER BY sum(cost_micros) DESC LIMIT :max_deliveries
     )
-    SELECT * FROM summed WHERE dimension <> 'delivery'
-    UNION ALL (
-        SELECT * FROM summed WHERE dimension = 'delivery'
-        ORDER BY cost_micros DESC, labels LIMIT :max_deliveries
-    )
-    ORDER BY cost_micros DESC, labels
+    SELECT dimension, labels, {_SUMS}, max(actor_name) AS actor_name FROM found
+    WHERE dimension <> 'delivery' OR labels[1] IN (TABLE dearest)
+    GROUP BY dimension, labels ORDER BY cost_micros DESC, labels
 """)
 _SERIES = sa.text(f"SELECT labels, {_SUMS} FROM totals WHERE dimension = 'series' GROUP BY labels")
 
