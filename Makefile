@@ -31,6 +31,7 @@ lint: stubs ## Check style, types, the walls between services, and the protos.
 	$(VENV)/bin/ruff check --quiet
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+	$(VENV)/bin/python tools/reference.py --check
 	$(VENV)/bin/python tools/programs.py buf
 	env buf lint
 	env buf breaking --against proto/released.binpb

@@ -4,6 +4,7 @@ With `--check` it writes nothing, and fails if a page is out of date.
 """
 
 import inspect
+import re
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -135,18 +136,23 @@ def api_pages() -> dict[Path, list[str]]:
     }
 
 
+def _placeholder(argument: Any) -> str:
+    name = (argument.metavar or argument.name).strip("[].").upper() + "..." * (argument.nargs < 0)
+    return name if argument.required else f"[{name}]"
+
+
 def command_blocks(command: Any, context: typer.Context, words: str) -> Iterator[str]:
     children = getattr(command, "commands", {})
     if command.hidden:
         return
     if not children or command.invoke_without_command:
         arguments = [each for each in command.params if each.param_type_name == "argument"]
-        pieces = (piece for each in arguments for piece in each.get_usage_pieces(context))
+        pieces = (_placeholder(each) for each in arguments)
         yield f"### `{' '.join([words, *pieces])}`"
         yield inspect.cleandoc(command.help or "").replace("\b\n", "")
         records = [each.get_help_record(context) for each in command.params]
         rows = [
-            [f"`{name}`", about]
+            [f"`{re.sub(r' <(str|path)>| ?[][]', '', name)}`", about.removesuffix("[required]")]
             for name, about in filter(None, records)
             if about not in ("", "[required]") and not name.startswith(("--json", "-p, --project"))
         ]
