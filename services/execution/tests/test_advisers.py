@@ -155,6 +155,18 @@ def test_which_events_can_be_analysed(event, counts):
     assert signals.analysable(Event(**event)) == counts
 
 
+@pytest.mark.rule("RN-079")
+def test_the_raw_count_picks_the_depth_though_few_events_can_be_analysed(job, model):
+    model.script([call("no_such_tool", number=n) for n in range(95)], "Done.", agent="staff")
+    model.script(call("emit_hypotheses", hypotheses=[]), agent="psychologist")
+    job("chat", "staff", "Hello", code=None)
+    close_session(job, job.payloads("session.created")[0].id)
+    in_session = [entry.event for entry in job.entries() if entry.session_number]
+    assert sum(map(signals.analysable, in_session)) < signals.HEAVY_FROM_EVENTS <= len(in_session)
+    job("project", "set", "--psychologist")
+    assert job.json("analysis", "session")["depth"] == "heavy"
+
+
 def profiled(job, **proposals):
     def reply(request):
         evidence = [first_event(request)]
@@ -170,7 +182,7 @@ def profiled(job, **proposals):
 
 
 @pytest.mark.rule("RN-063", "CL-22")
-def test_anamnesis_may_skip_and_its_patch_applies_once_approved(job, model):
+def test_anamnesis_may_skip_and_its_patch_applies_once_approved(job, model, cluster):
     model.script("Understood.", repeat=True, agent="staff")
     model.script("Understood.", agent="ux-designer")
     model.script("Understood.", agent="po")
@@ -178,7 +190,9 @@ def test_anamnesis_may_skip_and_its_patch_applies_once_approved(job, model):
     job("project", "set", "--anamnesis")
     job("chat", "staff", "Be terse", code=None)
 
-    assert job.json("analysis", "anamnesis")["summary"] == "Too little to tell."
+    cluster.restart("execution")  # Its first periodic round is at the start.
+    (skipped,) = eventually(lambda: job.payloads("anamnesis.run_skipped"))
+    assert skipped.summary == "Too little to tell."
     assert "since the last round" in job.json("analysis", "anamnesis")["summary"]
     assert len(model.seen(agent="anamnesis")) == 1
     assert [e.type for e in job.events() if e.type.startswith("anamnesis.")] == [

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from crewline.execution.v1.sessions_pb2 import CloseSessionRequest
+from crewline.execution.v1.sessions_pb2_grpc import SessionServiceStub
 from crewline_standin import call
 from harness import eventually
 from harness.deliveries import APPROVE, DONE, write
@@ -214,7 +216,7 @@ def test_a_returned_story_and_an_answer_reach_the_product_owner(job, model):
     question = call("declare_open_question", question="Formal?", affects={"stories": ["S-1"]})
     model.script(rules("It greets"), "A greeter.", agent="creative")
     model.script(
-        [stories(story("Greet", "R-1")), question, hand_off()],
+        [stories(story("Greet", "R-1", epic=None)), question, hand_off()],
         call("update_story", key="S-1", description="In French."),
         "It is in French now.",
         "Noted.",
@@ -235,3 +237,14 @@ def test_a_returned_story_and_an_answer_reach_the_product_owner(job, model):
     assert "Say it in French" in results(model, "po", 1)
     assert "Very formal" in results(model, "po", 3)
     assert "message" not in [item["type"] for item in job.json("inbox")]
+
+    job.approve("execution_plan")
+    job.item("story_promotion")
+    closing = CloseSessionRequest(project_id=job.project.id, session_id=job.delivery().session_id)
+    job.owner.client(SessionServiceStub).CloseSession(closing)
+    amend = call("update_story", key="S-1", description="In Spanish.")
+    model.script(amend, "It is in Spanish now.", agent="po", match="In French.")
+    job.deny("story_promotion", "Spanish after all")
+    eventually(lambda: len(model.seen(agent="po")) == 6)
+    assert "In Spanish." in job.item("story_promotion")["detail"]
+    assert [item["type"] for item in job.json("inbox")] == ["story_promotion"]

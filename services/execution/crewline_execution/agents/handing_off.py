@@ -56,7 +56,7 @@ async def rest_once_handed_off(turn: Turn) -> None:
 
 async def _offer_stands(turn: Turn) -> bool:
     offers = sa.select(timeline.c.event).where(
-        timeline.c.session_id == turn.scope.session_id,
+        timeline.c.delivery_id == turn.delivery.id,
         timeline.c.type.in_(("handoff.offered", "handoff.declined")),
     )
     rows = await turn.work.platform.db.run(offers.order_by(timeline.c.number))

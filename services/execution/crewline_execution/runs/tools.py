@@ -8,7 +8,7 @@ from functools import cache
 from inspect import cleandoc
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from crewline.llm.v1 import chat_pb2
 from crewline_execution.text import bullets, one_line
@@ -43,6 +43,14 @@ class Arguments(BaseModel):
     """A field's docstring becomes its description in the schema."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        """Many models write null for an argument that they mean to leave out."""
+        if not isinstance(given, dict):
+            return given
+        return {name: value for name, value in given.items() if value is not None}
 
 
 class Tool(Arguments):

@@ -37,6 +37,7 @@ async def react(tx: Transaction, event: Event) -> None:
             story = payload(event, Story)
             told = f"The user sent {story.key} ({story.title}) back to you: {story.return_reason}"
             await _tell(tx, await _product_owner(tx, story.scope), told)
+            await queue.wake(tx, here, runs.c.stage == "build")
         case kind if kind.startswith("backlog.") and by_a_person:
             await queue.wake(tx, here, runs.c.stage.in_(("build", "blocked")))
 
