@@ -102,7 +102,9 @@ def steps(bench: Bench, files: int, target_ms: int) -> bool:
     share = repeated_share([request for _, request in seen[:40]])
     print(f"{files:,} files")
     print(f"  a step: median {median:.0f} ms (target {target_ms}), p95 {slow:.0f} ms")
-    used = [f"{who} {ms / (STEPS - 1):.0f}" for who, ms in (cpu[1] - cpu[0]).most_common() if ms > STEPS]
+    used = [
+        f"{who} {ms / (STEPS - 1):.0f}" for who, ms in (cpu[1] - cpu[0]).most_common() if ms > STEPS
+    ]
     print(f"  its CPU in ms: {', '.join(used)}")
     print(f"  steps 2 to 11: {early:.0f} ms; the last ten: {late:.0f} ms (target: within a fifth)")
     print(f"  request bytes that repeat the last request's start: {share:.1%} (target 90%)")
@@ -141,12 +143,14 @@ def crowd(bench: Bench) -> bool:
             projects.pop()
     took, ready = time.perf_counter() - started, statuses[pb.DELIVERY_STATUS_AWAITING_MERGE]
     repeats = len(seen) - AGENTS * (STEPS_OF_EACH + 1)
-    errors = sum(len(re.findall('"level": ?"error"', bench.cluster.log(n))) for n in PROCESSES)
+    logs = "".join(map(bench.cluster.log, PROCESSES))
+    errors = re.findall('.*(?:"level": ?"error"|"step failed").*', logs)
     print(f"{AGENTS} agents at once, {STEPS_OF_EACH} steps each, then tests, QA and scanners")
-    print(f"  {ready} await their merge after {took:.0f} s; {repeats} repeats, {errors} errors")
+    print(f"  {ready} await their merge after {took:.0f} s; {repeats} model calls repeated")
+    print(f"  {len(errors)} errors", *errors[:3], sep="\n    ")
     print(f"  memory (PSS): {before.total()} MB before, {peak.total()} MB at most")
     print("  " + ", ".join(f"{name} {used}" for name, used in peak.most_common()))
-    return (ready, repeats, errors) == (AGENTS, 0, 0)
+    return (ready, repeats, errors) == (AGENTS, 0, [])
 
 
 def main() -> int:
