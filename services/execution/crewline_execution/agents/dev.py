@@ -100,7 +100,7 @@ async def _facts(turn: Turn) -> dict[str, Any]:
     before = await testing.known_report(turn.work, turn.delivery.base_commit)
     return facts | {
         "outline": await (await turn.worktree()).outline(),
-        "old_failures": before.failed_ids if before else (),
+        "before": before,
     }
 
 
