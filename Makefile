@@ -9,7 +9,7 @@ BENCHMARKS ?= $(filter-out benchmarks/_%,$(wildcard benchmarks/*.py))
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 export LD_LIBRARY_PATH := $(if $(LD_LIBRARY_PATH),$(LD_LIBRARY_PATH):)$(CURDIR)/.tools/lib
 
-.PHONY: help demo test test-real lint format bench chaos k8s stubs migration released reference lock
+.PHONY: help demo test test-real lint format bench chaos installs k8s stubs migration released reference lock
 .DELETE_ON_ERROR:
 
 help: ## List the targets.
@@ -47,6 +47,9 @@ bench: stubs ## Run the benchmarks, or those in BENCHMARKS.
 
 chaos: stubs ## Run deliveries through 200 faults, or FAULTS, in the order that SEED gives.
 	FAULTS=$(or $(FAULTS),200) $(VENV)/bin/pytest tests/chaos --capture=no
+
+installs: $(VENV)/.dev ## Run the demo from the wheel and from a git URL, outside the checkout.
+	sh tools/check_install.sh $(VENV)/bin/python
 
 k8s: $(VENV)/.dev ## Check every overlay against a real Kubernetes API server.
 	$(VENV)/bin/python tools/programs.py kustomize etcd kube-apiserver kubectl
