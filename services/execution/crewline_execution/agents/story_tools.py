@@ -119,12 +119,19 @@ async def _create_tasks(turn: Turn, tasks: Sequence[StoryTask]) -> list[str]:
             title=task.title,
             description=task.description,
             story_key=task.story,
-            module=backlog.module_names[0] if len(backlog.module_names) == 1 else "",
+            module=_only_module(backlog),
             depends_on=[known[_folded(name)] for name in task.depends_on],
         )
     async with _for_whoever_builds(turn):
         created = await turn.peers.tasks.CreateTasks(request)
     return [f"Created {task_line(task)}" for task in created.tasks]
+
+
+def _only_module(backlog: Backlog) -> str:
+    """Once the architect has settled on one module, a late task has nowhere else to go."""
+    names = backlog.module_names
+    placed = any(task.module for task in backlog.own_tasks)
+    return names[0] if placed and len(names) == 1 else ""
 
 
 def _folded(name: str) -> str:

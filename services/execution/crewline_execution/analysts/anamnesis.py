@@ -56,9 +56,9 @@ async def run_round(platform: Platform, project_id: str) -> Analysis:
     )
     seen = 0
     for last in await platform.db.run(rounds.order_by(runs.c.create_time.desc()).limit(1)):
-        if last.stage in ("", "analyse"):
+        if not last.finished and last.stage in ("", "analyse"):
             return errands.running(last.key, last.scope)
-        if last.state["pending"]:
+        if not last.finished and last.state["pending"]:
             return _not_started("What the last round proposed still waits in the inbox.")
         seen = last.state["assignment"]["until"]
     # Its own proposals' fate is shown to the next round, but is no reason for one.
