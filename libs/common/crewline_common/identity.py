@@ -1,24 +1,20 @@
 """From a bearer token to a caller."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Hashable
-from typing import Any, Protocol, TypeVar
+from collections.abc import Awaitable
+from typing import Protocol
 
 import grpc
-from cachetools import TTLCache
 
 from crewline.common.v1.errors_pb2 import REASON_UNAUTHENTICATED
 from crewline.common.v1.identity_pb2 import Actor, Caller, Scope
 from crewline.gates.v1 import identity_pb2 as pb
 from crewline.gates.v1.identity_pb2_grpc import IdentityServiceStub
 from crewline_common import grants
-from crewline_common.clients import acting_with
+from crewline_common.answers import Answers
 from crewline_common.errors import CrewlineError, not_found
 
 # How long a revoked token or a lowered role may still work, except on decisions.
 CACHE_SECONDS = 3
-
-T = TypeVar("T")
 
 
 class Identities(Protocol):
@@ -49,9 +45,9 @@ async def authenticate(
 class GatesIdentities:
     def __init__(self, gates: grpc.aio.Channel) -> None:
         self._gates = IdentityServiceStub(gates)
-        self._callers = _Answers(CACHE_SECONDS)
-        self._keys = _Answers(60)
-        self._grants = _Answers(grants.LIFE_SECONDS / 3)
+        self._callers = Answers(CACHE_SECONDS)
+        self._keys = Answers(60)
+        self._grants = Answers(grants.LIFE_SECONDS / 3)
 
     async def identify(self, token: str, scope: Scope, *, fresh: bool) -> Caller:
         def ask() -> Awaitable[pb.AuthenticateResponse]:
@@ -69,20 +65,3 @@ class GatesIdentities:
         request = pb.MintGrantRequest(actor=actor, scope=scope, fence=fence)
         key = request.SerializeToString()
         return (await self._grants.get(key, lambda: self._gates.MintGrant(request))).token
-
-
-class _Answers:
-    """Keeps answers for a while. Those who ask at once share one call, and a failure isn't kept."""
-
-    def __init__(self, seconds: float) -> None:
-        self._kept: TTLCache[Hashable, asyncio.Future[Any]] = TTLCache(10_000, seconds)
-
-    async def get(self, key: Hashable, ask: Callable[[], Awaitable[T]]) -> T:
-        if (answer := self._kept.get(key)) is None:
-            with acting_with(None):
-                answer = self._kept[key] = asyncio.ensure_future(ask())
-            answer.add_done_callback(
-                lambda done: (done.cancelled() or done.exception()) and self._kept.pop(key, None)
-            )
-        result: T = answer.result() if answer.done() else await asyncio.shield(answer)
-        return result

@@ -286,3 +286,34 @@ def test_a_merge_that_policy_denies_stops_the_work_and_spends_no_more(job, model
 
     assert (outcome["status"], outcome["origin"]) == ("blocked", "policy")
     assert len(model.requests) == 2
+
+
+@pytest.mark.rule("CL-35")
+def test_cancelling_keeps_unfinished_work_on_a_branch(job, model):
+    model.script([write("half.txt"), terminal("touch unasked")], agent="dev-*")
+    job.task()
+
+    job("cancel", code=None)
+
+    assert job.status() == "cancelled" and job.json("inbox") == []
+    branch = job.payloads("delivery.warning")[-1].text.split()[-1].rstrip(".")
+    assert "half.txt" in job("code", "tree", "--ref", branch).out
+
+
+@pytest.mark.rule("CL-25", "CL-22")
+def test_neither_a_secret_nor_changed_ci_reaches_a_forge_unasked(job, model, github):
+    github.account.connect(job.crewline)
+    url = github.account.publish(job.folder)
+    key = "AKIA" + "Q3XK7ZP2M5VB4RTN"
+    files = [write("fixture.txt", f"{key}\n"), write(".github/workflows/ci.yml", "on: push\n")]
+    model.script([*files, DONE], DONE, agent="dev-*")
+    model.script(APPROVE, agent="qa-*")
+
+    job.json("task", "Add a fixture", "--repo", url, "--test-command", "sh test.sh", "--auto")
+
+    assert "seems to hold a secret" in model.seen(agent="dev-*")[1].news
+    assert "git_push" not in [action.type for action in job.payloads("proposed_action.created")]
+    job.approve("secret")
+    job.approve("git_push")
+    warnings = job.item("git_merge")["action"]["proposal"]["git_merge"]["warnings"]
+    assert any("possible secret" in warning for warning in warnings)

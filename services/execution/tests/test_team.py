@@ -185,3 +185,33 @@ def test_more_agents_than_the_limit_need_a_person_and_the_application_must_start
     assert most_at_once(job) == 2
     assert "doesn't start" in model.seen(agent=DEV)[-1].news
     assert job.delivery().start_command == "sh run.sh"
+
+
+@pytest.mark.rule("CL-41", "CL-35")
+def test_a_target_that_moved_into_conflict_comes_back_and_a_failed_revision_undoes_nothing(
+    job, model
+):
+    script_team(model, {"core": [task("One")]})
+    model.script(
+        [write("README.md", "By the team.\n"), DONE],
+        [terminal("sed -i '/^By /!d' README.md"), DONE],
+        call("report_blocked", reason="I can't."),
+        agent=DEV,
+    )
+    model.script([write("README.md", "By a quick task.\n"), DONE], agent="dev-main")
+    assert run(job) == "awaiting_merge"
+    stale = job.item("git_merge")["id"]
+    job.task()
+    (quick,) = (item["id"] for item in job.json("inbox") if item["id"] != stale)
+    job("approve", quick)
+
+    job("approve", stale, code=None)
+    job.deny("git_merge", "Make it rhyme.")
+    job.deny("task_blocked")
+
+    card = job.item("git_merge")["action"]["proposal"]["git_merge"]
+    assert len(card["included_pull_request_ids"]) == 2
+    assert any("its revision was left out" in warning for warning in card["warnings"])
+    job.approve("git_merge")
+    lines = (job.clone().path / "README.md").read_text().splitlines()
+    assert sorted(lines) == ["By a quick task.", "By the team."]

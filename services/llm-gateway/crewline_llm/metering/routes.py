@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from crewline.common.v1.errors_pb2 import REASON_NO_MODEL_BOUND
 from crewline.common.v1.identity_pb2 import Scope
+from crewline_common.answers import Answers
 from crewline_common.database import Database, Transaction, ring
 from crewline_common.errors import CrewlineError
 from crewline_common.identity import CACHE_SECONDS
-from crewline_common.identity import _Answers as Answers
 from crewline_llm.bindings import store as bindings
 from crewline_llm.bindings.cascade import Asker, Bound, Level, Slot, resolve
 from crewline_llm.catalog import store as catalog
