@@ -17,6 +17,7 @@ help: ## List the targets.
 
 demo: $(VENV)/.runtime ## Take an idea to merged code, with recorded model replies and no key.
 	@$(VENV)/bin/crewline demo
+	@echo "To have the crewline command in this shell: . $(VENV)/bin/activate"
 
 test: lint ## Run every check and every test. ARGS go to pytest.
 	$(VENV)/bin/python tools/programs.py
