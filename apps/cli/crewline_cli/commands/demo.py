@@ -1,6 +1,7 @@
 """`demo`: the whole main job, with a recording in place of the model."""
 
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -88,6 +89,8 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """See an idea become merged code, with recorded model replies. Needs no key."""
+    if folder and folder.exists() and any(folder.iterdir()):
+        raise CommandError(f"{folder} isn't empty. Name a new folder.")
     say(NOTICE)
     shared = shared_install()
     install = connect(None if shared is None or shared.local else Login())
@@ -120,6 +123,8 @@ def _recorded_model(pace: float) -> Iterator[str]:
     assert package and package.origin
     recording = Path(package.origin).parent / RECORDING
     command = [sys.executable, "-P", "-m", "crewline_standin", str(recording), f"--pace={pace}"]
+    # So that being terminated, like Ctrl-C, leaves no server and no unfinished delivery behind.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             if not (url := server.stdout and server.stdout.readline().strip()):
@@ -127,6 +132,7 @@ def _recorded_model(pace: float) -> Iterator[str]:
             yield url
         finally:
             server.terminate()
+            signal.signal(signal.SIGTERM, before)
 
 
 def _prepare_workspace(install: Install, model_url: str) -> Workspace:

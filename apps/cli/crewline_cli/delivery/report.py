@@ -68,7 +68,8 @@ def print_report(report: Report) -> None:
         ],
     )
     spend = report.total.spend
-    say(f"The provider stated the cost of {spend.stated_calls} of {many(spend.calls, 'call')}.")
+    if spend.calls:
+        say(f"The provider stated the cost of {spend.stated_calls} of {many(spend.calls, 'call')}.")
     if spend.estimated_calls:
         say(f"~ {many(spend.estimated_calls, 'call')} had no reported usage, and was estimated.")
     if spend.unpriced_calls:

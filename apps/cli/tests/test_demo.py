@@ -1,0 +1,19 @@
+from pathlib import Path
+
+from harness.people import Identity
+
+
+def test_the_demo_merges_tested_code_and_leaves_the_users_own_alone(cluster, crewline, tmp_path):
+    cluster.start()
+    admin = Identity(cluster, cluster.owner_token)
+    own = [["provider", "list"], ["usage"], ["project", "list"], ["model", "list"]]
+    before = [crewline(*command, "--json", user=admin).json for command in own]
+
+    demo = crewline("demo", "--json", user=admin)
+
+    assert "model-written and recorded" in demo.err
+    assert (demo.json["status"], demo.json["report"]["total"]["decisions"]) == ("merged", 4)
+    paid = {line["agent"] for line in demo.json["report"]["agents"] if line["spend"]["cost_micros"]}
+    assert {"creative", "po", "architect", "dev-lead", "qa-automation"} <= paid
+    assert "│ OK" in demo.err and list(Path(demo.json["clone"]).rglob("test_*.py"))
+    assert [crewline(*command, "--json", user=admin).json for command in own] == before
