@@ -119,8 +119,9 @@ def test_in_a_terminal_progress_is_live_and_decisions_are_inline(crewline, team,
     terminal.type("Write no such file.\n")
 
     terminal.expect("touch b[^>]*Decide later\n> ")
-    crewline("approve", only_item(crewline)["id"])
+    crewline("approve", only_item(crewline)["id"], "--always")
     terminal.expect("decided elsewhere")
+    assert crewline("policy", "check", "touch b", "--json").json["decision"] == "auto_approve"
 
     assert "+Hello." in terminal.expect("Show the whole diff")
     terminal.expect("> ")

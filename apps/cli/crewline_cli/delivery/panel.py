@@ -9,7 +9,13 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from crewline.execution.v1.runs_pb2 import RUN_STATE_WAITING, RUN_STATE_WORKING, Run, RunState
+from crewline.execution.v1.runs_pb2 import (
+    RUN_STATE_FINISHED,
+    RUN_STATE_WAITING,
+    RUN_STATE_WORKING,
+    Run,
+    RunState,
+)
 from crewline.execution.v1.timeline_pb2 import Draft
 from crewline.llm.v1.reports_pb2 import GetDeliverySpendResponse
 from crewline_cli.delivery.text import GUTTER, PROSE_WIDTH, line
@@ -83,7 +89,7 @@ def agent_table(runs: Sequence[Run], spend: GetDeliverySpendResponse, width: int
             line((enum_word(RunState, run.state), _STYLES.get(run.state, "dim"))),
             line(run.scope.task_key),
             line(cost(spent) if spent else ""),
-            line((run.activity, "dim")),
+            line(("" if run.state == RUN_STATE_FINISHED else run.activity, "dim")),
         )
     if len(rows) > MOST_AGENTS:
         table.add_row(line((f"+{len(rows) - MOST_AGENTS}", "dim")))
