@@ -117,10 +117,21 @@ class Git:
     async def run(
         self, *args: str, stdin: Input = b"", expect: tuple[int, ...] = (0,)
     ) -> tuple[int, bytes]:
-        async with self._start(args, stdin, expect) as child:
-            output = await child.stdout.read()
-        assert child.status is not None
-        return child.status, output
+        async def finished() -> tuple[int, bytes]:
+            async with self._start(args, stdin, expect) as child:
+                output = await child.stdout.read()
+            assert child.status is not None
+            return child.status, output
+
+        if args[0] != "update-ref":
+            return await finished()
+        # Stopped in the instant that it takes a ref's lock, git leaves the lock behind, and the
+        # ref could then not be moved again. So this runs to its end even if the caller hangs up.
+        moving = asyncio.ensure_future(finished())
+        try:
+            return await asyncio.shield(moving)
+        finally:
+            await asyncio.wait([moving])
 
     async def head(self, limit: int, *args: str) -> tuple[bytes, bool]:
         """The first `limit` bytes of the output, and whether there were more."""
