@@ -12,11 +12,11 @@ from playwright.sync_api import sync_playwright
 from crewline.gates.v1.workspaces_pb2 import CreateWorkspaceRequest
 from crewline.gates.v1.workspaces_pb2_grpc import WorkspaceServiceStub
 from crewline_standin import StandIn, call
+from forges.folders import Folder
 from harness.cli import Crewline
 from harness.cluster import Cluster
 from harness.model import bind
 from harness.people import new_user
-from harness.small_task import TEST_COMMAND, small_repository
 
 EVENTS, DIFF_LINES = 100_000, 5000
 ROUNDS = 9
@@ -44,21 +44,23 @@ def await_a_large_merge(crewline, model, folder):
     model.script(
         call("emit_qa_verdict", verdict="approved", summary="Fine.", items=[]), agent="qa*"
     )
-    options = ["--repo", small_repository(folder), "--test-command", TEST_COMMAND, "--budget", "50"]
+    options = ["--repo", Folder.new(folder).path, "--test-command", "true", "--budget", "50"]
     return crewline("task", "Add the list", *options, "--auto", "--json", code=3).json["project_id"]
 
 
 def report(page, name, path, selector, count):
-    times = []
+    times, served = [], []
     for _ in range(ROUNDS):
-        page.goto("about:blank")
+        page.goto("/signin")
         started = time.perf_counter()
         page.goto(path)
         page.evaluate(PAINTED)
         times.append((time.perf_counter() - started) * 1000)
+        served.append(page.evaluate("performance.getEntriesByType('navigation')[0].responseEnd"))
         assert page.evaluate(f"document.querySelectorAll({selector!r}).length") == count, name
-    print(f"| {name} | {statistics.median(times):.0f} | {max(times):.0f} |")
-    return statistics.median(times)
+    median = statistics.median(times)
+    print(f"| {name} | {statistics.median(served):.0f} | {median:.0f} | {max(times):.0f} |")
+    return median
 
 
 def main(cluster, model, folder):
@@ -79,7 +81,7 @@ def main(cluster, model, folder):
     link = crewline("console", "--json", env={"CREWLINE_CONSOLE_URL": console}).json["url"]
 
     print(f"{stored['count']:,} events. Load average {os.getloadavg()[0]:.1f}.\n")
-    print("| Page | Median, ms | Slowest, ms |\n|---|---|---|")
+    print("| Page | Received, ms | Painted, ms | Slowest, ms |\n|---|---|---|---|")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(base_url=f"{console}/p/{project}/")
