@@ -9,11 +9,13 @@ from urllib.request import HTTPRedirectHandler, ProxyHandler, build_opener
 
 import psutil
 import pytest
+from pydantic import SecretStr
 
 from crewline.git.v1 import connections_pb2 as pb
 from crewline.git.v1.connections_pb2_grpc import ConnectionServiceStub
 from crewline.git.v1.repositories_pb2 import AdoptRepositoryRequest
 from crewline.git.v1.repositories_pb2_grpc import RepositoryServiceStub
+from crewline_common.vault import Vault
 from forges.folders import Folder
 from forges.standin import HttpError
 from forges.team import refused
@@ -182,12 +184,11 @@ def test_the_master_key_can_be_rotated(github, crewline, cluster, team, folder):
     crewline("repo", "adopt", github.account.publish(folder))
     old, new = cluster.home.secret("master_key"), os.urandom(16).hex()
     with configured(cluster, CREWLINE_MASTER_KEY=new, CREWLINE_PREVIOUS_MASTER_KEY=old):
-        pass
-    cluster.start("git")
-    with refused("MISCONFIGURED", "another master key"):
-        team.branch()
-    with configured(cluster, CREWLINE_PREVIOUS_MASTER_KEY=new):
         assert team.branch().commit == folder.head
+    (row,) = cluster.sql(
+        "git", "SELECT sealed FROM connections WHERE user_id = %s", [team.owner.id]
+    )
+    assert github.token in Vault(SecretStr(new)).open(row["sealed"])
 
 
 def test_a_url_cannot_make_the_service_read_its_disk_or_run_a_program(
