@@ -41,6 +41,8 @@ _MERGE = """
     git update-index -q --refresh || true
     git -c merge.conflictStyle=diff3 merge-recursive "$1" -- "$ours" "$2" >&2 || [ $? = 1 ]
     git diff-index -z --cached --name-status "$ours"
+    git diff-index -z --cached --name-only --diff-filter=U "$ours" |
+        git update-index --add --remove --replace -z --stdin
 """
 
 
@@ -67,7 +69,7 @@ class Checkout:
         git_dir = self._git_dir.outside
         lay_out_git_dir(git_dir)
         (git_dir / "objects/info/alternates").write_text(self.jail.place(self._objects))
-        self.ignore(products.ignore_rules(await self.store.listing(commit)))
+        self.ignore([*products.IGNORED, *products.exceptions(await self.store.listing(commit))])
         self._copy_shallow()
         await self.script(
             "check out the files", f"git read-tree --reset -u {commit}{_SHOW_BASE}", base
@@ -102,7 +104,15 @@ class Checkout:
         found = await self._list("-t", "--modified")
         new = [entry[2:] for entry in found if entry[0] == "?"]
         changed = dict.fromkeys(entry[2:] for entry in found if entry[0] != "?")
-        return await asyncio.to_thread(products.sort_out, self.workspace.outside, new, changed)
+        files = self.workspace.outside
+        if gone := [
+            p for p in changed if products.looks_made(p) and not os.path.lexists(files / p)
+        ]:
+            argv = ["git", "ls-files", "-z", "--others", "--exclude-per-directory=.gitignore"]
+            moved = products.moved(gone, split(await self._inside("list the files", argv)))
+            self.ignore(products.exceptions(moved))
+            new = list(dict.fromkeys([*new, *moved]))
+        return await asyncio.to_thread(products.sort_out, files, new, changed)
 
     async def commit(
         self,
@@ -132,7 +142,7 @@ class Checkout:
     ) -> tuple[list[str], list[str]]:
         """The paths that changed, and those of them that are in conflict."""
         await self.fetch(base, other)
-        self.ignore(products.ignore_rules(await self.store.listing(other)))
+        self.ignore(products.exceptions(await self.store.listing(other)))
         script = self._staging(found) + _MERGE
         output = await self.script("merge", script, base, other, variables=_signature(PLATFORM, ""))
         fields = split(output)

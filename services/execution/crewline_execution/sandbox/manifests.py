@@ -61,9 +61,16 @@ def propose(
     web = re.search(r"^web: *(.*\S)", texts.get("Procfile", ""), re.M)
     return Commands(
         setup=" && ".join(each.setup for each in found if each.setup),
-        test=" && ".join(each.test for each in found if each.test) or make_test,
+        test=_all_of([each.test for each in found if each.test]) or make_test,
         start=web[1] if web else next((each.start for each in found if each.start), ""),
     )
+
+
+def _all_of(suites: list[str]) -> str:
+    """Each runs even if another fails, since an old failure must not hide a new one."""
+    if len(suites) < 2:
+        return "".join(suites)
+    return f"failed=0; {''.join(f'{suite} || failed=1; ' for suite in suites)}exit $failed"
 
 
 _OTHERS = {
@@ -72,10 +79,11 @@ _OTHERS = {
     "Gemfile": Commands(
         "bundle config set path vendor/bundle && bundle install", "bundle exec rake"
     ),
-    # Maven finds out what the tests need only by running them.
+    # Maven and Gradle find out what the tests need only by running them.
     "pom.xml": Commands("mvn -B -q test -Dmaven.test.failure.ignore", "mvn -B -o test"),
     "gradlew": Commands(
-        "./gradlew --no-daemon testClasses", "./gradlew --no-daemon --offline test"
+        "./gradlew --no-daemon testClasses && (./gradlew --no-daemon test || true)",
+        "./gradlew --no-daemon --offline test",
     ),
     "composer.json": Commands("composer install", "vendor/bin/phpunit"),
 }

@@ -5,6 +5,7 @@ import re
 import stat
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
 
@@ -22,9 +23,10 @@ _FILES = """
 """.split()  # noqa: SIM905
 # A folder that holds one of these was made by a tool, whatever it is called.
 _MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt")
+IGNORED = (*_FILES, *(f"{name}/" for name in _FOLDERS))
 
 
-def ignore_rules(tracked: Iterable[str]) -> list[str]:
+def exceptions(tracked: Iterable[str]) -> list[str]:
     """A `build` folder that the repository already tracks is source, and stays so."""
     names = set(_FOLDERS)
     folders = {path.rpartition("/")[0] for path in tracked}
@@ -34,8 +36,23 @@ def ignore_rules(tracked: Iterable[str]) -> list[str]:
         for depth, name in enumerate(parts, 1)
         if name in names
     }
-    rules = [*_FILES, *(f"{name}/" for name in _FOLDERS)]
-    return rules + [f"!{exactly(folder)}/" for folder in sorted(source)]
+    return [f"!{exactly(folder)}/" for folder in sorted(source)]
+
+
+def looks_made(path: str) -> bool:
+    *folders, name = path.split("/")
+    return not set(_FOLDERS).isdisjoint(folders) or any(fnmatch(name, rule) for rule in _FILES)
+
+
+def moved(gone: Iterable[str], ignored: Iterable[str]) -> list[str]:
+    """The ignored files that are tracked ones in a new place, going by their names."""
+
+    def name(path: str) -> tuple[str, ...]:
+        parts = path.split("/")
+        return tuple(parts[next((i for i, part in enumerate(parts) if part in _FOLDERS), -1) :])
+
+    names = set(map(name, gone))
+    return [path for path in ignored if name(path) in names]
 
 
 def exactly(path: str) -> str:

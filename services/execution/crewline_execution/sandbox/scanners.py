@@ -70,6 +70,10 @@ async def unsafe_code(
         if change.blob and change.added and (suffix := _suffix(change)) in suffixes
     }
     findings = []
+    others = [each for each in changes if each.added and _suffix(each) in _SEMGREP_SUFFIXES]
+    if others and not semgrep:
+        why = "JavaScript, TypeScript and Go are only scanned for secrets without semgrep"
+        findings.append(_unread(others[0], "semgrep", why))
     with tempfile.TemporaryDirectory(dir=scratch) as name:
         folder = Path(name)
         contents = await store.read([change.blob for change in sources.values()])
@@ -85,11 +89,10 @@ async def unsafe_code(
 async def _bandit(folder: Path, sources: dict[str, FileChange]) -> list[Finding]:
     options = ("-q", "-f", "json", "-ll", "--ignore-nosec", "--exit-zero", "-x", "", "-r")
     report = await _json(_python("-m", "bandit", *options, str(folder)), "bandit")
-    findings = []
-    for error in report["errors"]:
-        change = sources[Path(error["filename"]).name]
-        message = f"This file wasn't scanned: {error['reason']}."
-        findings.append(_finding(change, min(change.added), "bandit", "unread", message, False))
+    findings = [
+        _unread(sources[Path(error["filename"]).name], "bandit", error["reason"])
+        for error in report["errors"]
+    ]
     new_lines = {name: change.new_lines() for name, change in sources.items()}
     for result in report["results"]:
         name, rule = Path(result["filename"]).name, result["test_id"]
@@ -116,7 +119,10 @@ async def _semgrep(
     variables = dict.fromkeys(("HOME", "TMPDIR"), jail.place(mount))
     with jail.launch([*argv, *sources], [mount], variables) as launch:
         report = await _json(launch, "semgrep")
-    findings = []
+    unread = {Path(error.get("path", "")).name for error in report.get("errors", ())}
+    findings = [
+        _unread(sources[name], "semgrep", "it couldn't be parsed") for name in unread & set(sources)
+    ]
     new_lines = {name: change.new_lines() for name, change in sources.items()}
     for result in report["results"]:
         name, details = Path(result["path"]).name, result["extra"]
@@ -147,6 +153,11 @@ def _finding(
     identity = "\0".join((scanner, rule, change.path, change.added[line].strip()))
     fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
     return Finding(change.path, line, scanner, rule, message, blocking, fingerprint)
+
+
+def _unread(change: FileChange, scanner: str, why: str) -> Finding:
+    message = f"This file wasn't scanned for unsafe code: {why}."
+    return _finding(change, min(change.added), scanner, "unread", message, blocking=False)
 
 
 def _suffix(change: FileChange) -> str:

@@ -60,9 +60,7 @@ class Setups:
         if not self._jail.confined:
             # Installed programs name their own folder, which only a sandbox makes the same for all.
             return await _set_up(checkout, env)
-        kept = (
-            self._folder / checkout.store.folder.name / await self.key(checkout.store, env, commit)
-        )
+        kept = self.kept(checkout.store, await self.key(checkout.store, env, commit))
         async with self._building[kept]:
             if not kept.exists() and (
                 failure := await self._build(checkout.store, env, commit, kept)
@@ -74,6 +72,9 @@ class Setups:
         )
         checkout.ignore(map(products.exactly, split((kept / "paths").read_bytes())))
         return None
+
+    def kept(self, store: Store, key: str) -> Path:
+        return self._folder / store.folder.name / key
 
     async def prune(self) -> None:
         for project in list(self._folder.glob("*")):

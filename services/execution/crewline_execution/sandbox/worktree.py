@@ -47,6 +47,7 @@ class Worktree(FileTools):
         self._unsaved: set[str] = set()
         """The paths that differ from the checkpoint."""
         self._setup_in_doubt = True
+        self._failed_setup = ""
         self._news: dict[str, str] = {}
         """What the model is told with its next command, by subject."""
         self._left_out: set[str] = set()
@@ -155,10 +156,12 @@ class Worktree(FileTools):
         return found
 
     async def _set_up(self) -> None:
-        if not self._setup_in_doubt:
+        store, failed = self._checkout.store, self._failed_setup
+        made_elsewhere = failed and self._setups.kept(store, failed).exists()
+        if not (self._setup_in_doubt or made_elsewhere):
             return
         commit, env = self._state.checkpoint, self._env
-        key = await self._setups.key(self._checkout.store, env, commit)
+        key = await self._setups.key(store, env, commit)
         if key != self._state.setup:
             self._news.pop("setup", None)
             if failure := await self._setups.install(self._checkout, env, commit):
@@ -167,7 +170,8 @@ class Worktree(FileTools):
                     f"may be missing. It runs again when a manifest changes. It ended with:\n"
                     f"{failure.output[-2000:].strip()}"
                 )
-            self._remember(setup=key)
+            self._failed_setup = key if failure else ""
+            self._remember(setup="" if failure else key)
         self._setup_in_doubt = False
 
     async def _recover(self, commit: str) -> bool:

@@ -41,7 +41,10 @@ test = ["respx>=1", {include-group = "x"}]
         ),
         (
             {"go.mod": "", "package.json": '{"scripts": {"test": "x"}}', "package-lock.json": ""},
-            Commands("npm ci && go mod download", "npm test && go test ./..."),
+            Commands(
+                "npm ci && go mod download",
+                "failed=0; npm test || failed=1; go test ./... || failed=1; exit $failed",
+            ),
         ),
         (
             {"Makefile": "test: all\r\n", "Procfile": "web: ./serve\r\n"},

@@ -17,7 +17,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from crewline_execution.sandbox import Environment
+from crewline_execution.sandbox import Commands, Environment
 
 pytestmark = pytest.mark.rule("CL-38")
 
@@ -230,6 +230,19 @@ async def test_a_failed_setup_is_told_to_the_model_and_fails_the_tests(workshop,
     assert (report.passed, report.setup_failed) == (False, True)
     assert "No such file" in report.output
     assert (await workshop.run_tests(env, await worktree.checkpoint("c"))).passed
+
+
+async def test_a_worktree_whose_setup_failed_gets_it_once_another_run_has(workshop, origin, mirror):
+    fetch = f"import urllib.request as r; r.urlretrieve('{mirror.url}/a', 'library')"
+    env = mirror.environment(Commands(f'python3 -Sc "{fetch}"', "true"))
+    base = origin.commit({})
+    worktree = await workshop.worktree("T-1", env, base, base)
+    assert "404" in (await worktree.run("true")).output
+
+    mirror.pages["/a"] = b"served"
+    await workshop.run_tests(env, base)
+
+    assert (await worktree.run("cat library")).output == "served"
 
 
 async def test_a_missing_toolchain_is_named(workshop):

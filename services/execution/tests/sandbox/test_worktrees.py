@@ -173,6 +173,23 @@ async def test_a_merge_leaves_markers_where_both_sides_changed(workshop, origin)
     assert origin.files(made.commit) == ["both", "mine", "new", "theirs"]
 
 
+async def test_a_conflict_with_no_markers_can_be_checkpointed(workshop, origin):
+    base = origin.commit({"old/a": "a\n"})
+    other = origin.commit({"old/a": None, "theirs/a": "a\n"}, base)
+    worktree = await workshop.worktree("T-1", ENV, base, base)
+    await worktree.run("mv old ours")
+
+    assert "ours/a" in await worktree.merge(base, other)
+    assert origin.files(await worktree.checkpoint("c")) == ["ours/a", "theirs/a"]
+
+
+async def test_source_that_looks_like_a_product_survives_a_move(new_worktree, origin):
+    worktree = await new_worktree({"pkg/build/a.py": "", "pkg/b.so": ""})
+    await worktree.run("mv pkg lib; mkdir build; touch build/other.py")
+
+    assert origin.files(await worktree.checkpoint("c")) == ["lib/b.so", "lib/build/a.py"]
+
+
 async def test_a_clean_merge_is_checkpointed(workshop, origin):
     base = origin.commit({"a": "1\n2\n3\n4\n5\n"})
     other = origin.commit({"a": "one\n2\n3\n4\n5\n"}, base)
