@@ -87,8 +87,9 @@ def test_what_dies_is_restarted(install):
     before = install.services()
     for name in ("gates", "postgres", "nats"):
         os.kill(before[name]["pid"], signal.SIGKILL)
-    eventually(lambda: install.services()["gates"]["restarts"] and install.healthy())
-    assert install.services()["gates"]["grpc"] == before["gates"]["grpc"]
+    after = install.spawned("up", "--json").json["services"]
+    assert all(part["healthy"] for part in after.values())
+    assert (after["gates"]["restarts"], after["gates"]["grpc"]) == (1, before["gates"]["grpc"])
     eventually(lambda: install.spawned("project", "list", code=None).code == 0)
 
 

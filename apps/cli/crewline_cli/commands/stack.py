@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from contextlib import closing
 from dataclasses import asdict
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
@@ -16,9 +17,10 @@ from crewline_cli.output import Json, emit, interactive, say, table
 from crewline_cli.stack import control, idle
 from crewline_cli.stack.home import Home
 from crewline_cli.stack.ports import last_address
+from crewline_cli.stack.process import START_SECONDS
 from crewline_cli.stack.services import EVERYTHING
 from crewline_cli.stack.state import Phase
-from crewline_cli.stack.status import PARTS, look_at
+from crewline_cli.stack.status import PARTS, look_at, unhealthy
 
 app = typer.Typer()
 
@@ -30,7 +32,12 @@ def up(as_json: Json = False) -> None:
     Other commands start it when they need it, and it then stops after 30 idle minutes.
     """
     home = Home.current()
-    control.start(home, keep=True)
+    deadline = time.monotonic() + START_SECONDS
+    # A stack that was running already may be in the middle of restarting something.
+    while down := unhealthy(home, control.start(home, keep=True)):
+        if time.monotonic() > deadline:
+            raise CommandError(f"{down[0]} doesn't answer. See {home.log(down[0])}.")
+        time.sleep(0.2)
     _show(_report(home), as_json)
 
 

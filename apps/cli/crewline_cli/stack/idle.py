@@ -2,7 +2,6 @@
 
 import fcntl
 import http.client
-import math
 import os
 import time
 from functools import cache
@@ -82,7 +81,7 @@ class IdleClock:
         try:
             text = health.fetch(last_address(self._home, f"{service}/metrics"), "/metrics")
         except (OSError, http.client.HTTPException):
-            return math.nan
+            return float("nan")
         samples = [
             line for line in text.splitlines() if line.startswith((f"{metric} ", f"{metric}{{"))
         ]

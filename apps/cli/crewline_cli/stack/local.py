@@ -99,7 +99,6 @@ class LocalStack:
                 {each: self.service_token(each) for each in SERVICES}
             )
         if name == "execution" and wants_bubblewrap(self._settings):
-            own["SANDBOX"] = "bubblewrap"
             own["BWRAP"] = self._settings.get("CREWLINE_BWRAP") or str(
                 BUBBLEWRAP.require(self.home.tools)
             )

@@ -43,6 +43,10 @@ def look_at(name: str, home: Home, state: State | None) -> Part:
     )
 
 
+def unhealthy(home: Home, state: State) -> list[str]:
+    return [name for name in PARTS if not look_at(name, home, state).healthy]
+
+
 def _accepts_queries(url: str) -> bool:
     import psycopg
 
