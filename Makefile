@@ -21,7 +21,8 @@ demo: $(VENV)/.runtime ## Take an idea to merged code, with recorded model repli
 
 test: lint ## Run every check and every test. ARGS go to pytest.
 	$(VENV)/bin/python tools/programs.py
-	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
+	  --no-loadscope-reorder $(ARGS)
 
 test-real: stubs ## Test the gateway against real Ollama, llama.cpp and fastembed. Downloads 3.5 GB.
 	$(VENV)/bin/python tools/programs.py ollama llama-server

@@ -19,7 +19,7 @@ def local(monkeypatch):
     run_process("down")
 
 
-@pytest.mark.parametrize("version", ["0.1.0"])
+@pytest.mark.parametrize("version", sorted({"0.1.0", *(f.stem for f in RELEASED.glob("*.zip"))}))
 def test_a_released_install_opens_and_finishes_its_work(local, version, model, tmp_path):
     local("restore", RELEASED / f"{version}.zip")
     local("provider", "set", "openai-compatible", "--base-url", model.url)
