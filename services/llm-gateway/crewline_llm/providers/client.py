@@ -119,6 +119,10 @@ class Attempt:
             self.billable = False
             message = f"Can't reach {name}: {cause}. Check its base URL and the network."
             error = ProviderError(Code.CONNECTION, message, transient=True)
+        except aiohttp.ClientHttpProxyError as cause:  # Its own text may hold the proxy's password.
+            self.billable = False
+            message = f"The proxy answered {cause.status} when asked for {name}. Check HTTPS_PROXY."
+            error = ProviderError(Code.CONNECTION, message, transient=cause.status >= 500)
         except TimeoutError:
             error = ProviderError(Code.TIMEOUT, f"{name} went silent.", transient=True)
         except (aiohttp.ClientError, OSError) as cause:
@@ -210,13 +214,17 @@ class ChatAttempt(Attempt):
         """The reply as it comes, with no usage chunk and no `[DONE]`. Close it to hang up."""
         reader = self._reader
         with self.failures():
-            async with await self._open() as response:
-                async for lines in _lines(response):
-                    chunks: list[bytes] = []
-                    seen = len(reader.text)
-                    reader.read_lines(lines, chunks)
-                    if chunks:
-                        yield Batch(chunks, "".join(reader.text[seen:]))
+            try:
+                async with await self._open() as response:
+                    async for lines in _lines(response):
+                        chunks: list[bytes] = []
+                        seen = len(reader.text)
+                        reader.read_lines(lines, chunks)
+                        if chunks:
+                            yield Batch(chunks, "".join(reader.text[seen:]))
+            except (aiohttp.ClientError, OSError):
+                if not reader.complete:  # A reply that is whole and paid for isn't thrown away.
+                    raise
             if not reader.complete:
                 message = f"{self.provider.name} closed the stream before the reply's end."
                 raise ProviderError(Code.CONNECTION, message, transient=True)

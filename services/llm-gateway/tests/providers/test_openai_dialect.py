@@ -1,5 +1,6 @@
 """What is particular to OpenAI's dialect, and to the providers that speak it."""
 
+import asyncio
 import json
 import socket
 from decimal import Decimal
@@ -198,6 +199,32 @@ async def test_a_proxy_in_the_environment_is_used(upstream, model, monkeypatch):
         # Loopback, in a spelling that isn't exempt.
         target = {"base_url": f"http://[::ffff:127.0.0.1]:{deaf.getsockname()[1]}/v1"}
         assert (await upstream.chat("openai", target=target))["content"] == "By proxy."
+
+
+@pytest.mark.rule("CL-01")
+async def test_a_proxy_that_refuses_costs_nothing(upstream, model, monkeypatch):
+    monkeypatch.setenv("https_proxy", model.origin.replace("//", "//ada:hunter2@"))
+    monkeypatch.setenv("no_proxy", "elsewhere")
+    address = model.url.replace("http://127.0.0.1", "https://[::ffff:127.0.0.1]")
+    with pytest.raises(ProviderError, match="The proxy answered 4") as caught:
+        await upstream.chat("openai", target={"base_url": address})
+    assert (caught.value.transient, upstream.attempt.billable) == (False, False)
+    assert "hunter2" not in caught.value.message
+
+
+@pytest.mark.rule("CL-07")
+async def test_a_connection_that_drops_after_the_end_loses_nothing(upstream):
+    events = b"data: %b\n\ndata: [DONE]\n\n" % json.dumps(delta("stop", content="Hi")).encode()
+
+    async def omit_the_last_http_chunk(reader, writer):
+        await reader.readuntil(b"]}")
+        writer.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+        writer.write(b"%x\r\n%b\r\n" % (len(events), events))
+        writer.close()
+
+    async with await asyncio.start_server(omit_the_last_http_chunk, "127.0.0.1", 0) as server:
+        target = {"base_url": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"}
+        assert (await upstream.chat("openai", target=target, stream=True))["content"] == "Hi"
 
 
 async def test_the_generic_provider_asks_for_an_address(upstream):
