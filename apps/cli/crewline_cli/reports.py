@@ -4,21 +4,32 @@ import csv
 import json
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Any
 
 import typer
 
 from crewline.llm.v1 import reports_pb2 as pb
-from crewline_cli.errors import UsageError
+from crewline_cli.errors import CommandError, UsageError
 from crewline_cli.install import Install
 from crewline_cli.output import one_line
-from crewline_cli.projects import choose_project
+from crewline_cli.projects import choose_project, list_projects
 
 Since = Annotated[
     str, typer.Option(metavar="DAY", help="From this UTC day: 2026-03-31, 2026-03, today or 7d.")
 ]
 Until = Annotated[str, typer.Option(metavar="DAY", help="Up to this day, included.")]
+OneProject = Annotated[
+    str | None,
+    typer.Option(
+        "--project",
+        "-p",
+        envvar="CREWLINE_PROJECT",
+        metavar="PROJECT",
+        help="Its name or id. Default: the whole workspace.",
+    ),
+]
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 
 
@@ -52,6 +63,15 @@ def _cell(value: object) -> object:
 def one_format(as_csv: bool, as_json: bool) -> None:
     if as_csv and as_json:
         raise UsageError("Give --csv or --json, not both.")
+
+
+def find_the_work(install: Install, project: str | None) -> None:
+    """Moves to the workspace of the project in question, such as the demo's."""
+    if project:
+        choose_project(install, project)
+    elif len(install.workspaces) > 1 and not list_projects(install):
+        with suppress(CommandError):
+            choose_project(install, None)
 
 
 def place(install: Install, project: str | None) -> dict[str, Any]:

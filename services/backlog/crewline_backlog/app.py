@@ -7,7 +7,6 @@ from crewline.gates.v1.projects_pb2_grpc import ProjectServiceStub
 from crewline.llm.v1.chat_pb2_grpc import ChatServiceStub
 from crewline_backlog.artifacts.rpcs import Artifacts
 from crewline_backlog.duplicates.semantic import SemanticCheck
-from crewline_backlog.stories.promotion import Promotion
 from crewline_backlog.stories.rpcs import Stories
 from crewline_backlog.tasks.rpcs import Tasks
 from crewline_common.service import Service
@@ -20,13 +19,13 @@ class Settings(ServiceSettings):
 
 
 async def wire(service: Service[Settings]) -> None:
-    promotion = Promotion(ProjectServiceStub(service.channel("gates")))
+    projects = ProjectServiceStub(service.channel("gates"))
     semantic = SemanticCheck(
         service.db,
         service.gates,
         ChatServiceStub(service.channel("llm-gateway")),
         service.settings.duplicate_threshold,
     )
-    service.serve(artifacts_pb2.DESCRIPTOR, Artifacts(service.db, promotion, semantic))
-    service.serve(stories_pb2.DESCRIPTOR, Stories(service.db, promotion, semantic))
+    service.serve(artifacts_pb2.DESCRIPTOR, Artifacts(service.db, projects, semantic))
+    service.serve(stories_pb2.DESCRIPTOR, Stories(service.db, projects, semantic))
     service.serve(tasks_pb2.DESCRIPTOR, Tasks(service.db))

@@ -60,6 +60,12 @@ def use(
     say(f"{whose} now uses {_bound(binding)}, {price_text(chosen.prices)}.")
     if not (chosen.supports_tool_calling or embedding):
         note("It isn't known to call tools, so agents will skip it. If it does, add --tools to it.")
+    if binding.level == bindings_pb2.BINDING_LEVEL_WORKSPACE:
+        for each in list_projects(install):
+            asked = bindings_pb2.ResolveBindingRequest(project_id=each.id)
+            theirs = install.stub(BindingServiceStub).ResolveBinding(asked).binding.model
+            if theirs not in ("", chosen.id):
+                note(f"Project {each.name} keeps {theirs}. To change that, add -p {each.name}.")
 
 
 @app.command()

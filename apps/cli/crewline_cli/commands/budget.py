@@ -1,5 +1,6 @@
 """`crewline budget`: budgets and caps."""
 
+import re
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -13,7 +14,7 @@ from crewline_cli.documents import enum_word
 from crewline_cli.errors import CommandError, UsageError
 from crewline_cli.install import Install, connect
 from crewline_cli.money import parse_usd
-from crewline_cli.output import Json, emit, say, table
+from crewline_cli.output import Json, emit, note, say, table
 from crewline_cli.projects import ProjectOption, choose_project, list_projects
 from crewline_common.money import dollars
 
@@ -76,6 +77,19 @@ def set_limit(
         f"Limit on {_name(limit)}: {_amount(limit)}, of which {dollars(limit.spent_micros)} is "
         f"spent. It {_effect(limit)}."
     )
+    if limit.kind == pb.LIMIT_KIND_PROJECT:
+        _mention_delivery_cap(install, limit)
+
+
+def _mention_delivery_cap(install: Install, budget: pb.Limit) -> None:
+    """Someone whose work stopped at a delivery's cap may have meant that one."""
+    request = pb.ListLimitsRequest(project_id=budget.subject_id, kinds=[pb.LIMIT_KIND_DELIVERY])
+    for cap in install.stub(LimitServiceStub).ListLimits(request).limits[:1]:
+        if cap.limit_micros < budget.limit_micros:
+            note(
+                f"The latest delivery still has its own cap of {dollars(cap.limit_micros)}. "
+                f"To raise that, add `--delivery {cap.subject_id}`."
+            )
 
 
 @app.command()
@@ -136,7 +150,7 @@ def _which(
 ) -> dict[str, Any]:
     """The fields that name a limit in a request."""
     subjects = {
-        "TASK_QA" if qa else "TASK": task.upper(),
+        "TASK_QA" if qa else "TASK": task and _task_key(task),
         "DELIVERY": delivery,
         "AREA": area.lower(),
         "SESSION": session,
@@ -154,6 +168,12 @@ def _which(
     if token:
         subject = _token_id(install, project_id, subject)
     return {"project_id": project_id, "kind": f"LIMIT_KIND_{kind}", "subject_id": subject}
+
+
+def _task_key(typed: str) -> str:
+    if not (found := re.fullmatch(r"(?:T-?)?0*([0-9]+)", typed.strip().upper())):
+        raise UsageError(f"{typed[:40]!r} isn't a task's key, such as T-3.")
+    return f"T-{found[1]}"
 
 
 def _token_id(install: Install, project_id: str, name_or_id: str) -> str:

@@ -158,21 +158,27 @@ def _prices(prices: Prices) -> list[str]:
 
 
 @app.command()
-def enable(models: Ids) -> None:
+def enable(models: Ids, as_json: Json = False) -> None:
     """Switch models on in this workspace: all of them, or none."""
-    _switch(models, on=True)
+    _switch(models, on=True, as_json=as_json)
 
 
 @app.command()
-def disable(models: Ids) -> None:
+def disable(models: Ids, as_json: Json = False) -> None:
     """Switch models off. What is bound to them keeps working."""
-    _switch(models, on=False)
+    _switch(models, on=False, as_json=as_json)
 
 
-def _switch(models: list[str], *, on: bool) -> None:
+def _switch(names: list[str], *, on: bool, as_json: bool) -> None:
     install = connect()
-    request = pb.SetModelsActiveRequest(workspace_id=install.workspace.id, models=models, active=on)
-    for model in install.stub(CatalogServiceStub).SetModelsActive(request).models:
+    models = Models(install)
+    request = pb.SetModelsActiveRequest(
+        workspace_id=install.workspace.id, models=map(models.qualified, names), active=on
+    )
+    switched = models.catalog.SetModelsActive(request).models
+    if as_json:
+        emit(switched)
+    for model in switched:
         say(f"{model.id} is on, {price_text(model.prices)}." if on else f"{model.id} is off.")
 
 

@@ -14,8 +14,18 @@ from crewline_cli.documents import plain
 from crewline_cli.errors import UsageError
 from crewline_cli.install import Install, connect
 from crewline_cli.output import Json, emit, note, say, table
-from crewline_cli.projects import ProjectOption, choose_project, list_projects
-from crewline_cli.reports import Csv, Since, Until, one_format, period_of, place, write_csv
+from crewline_cli.projects import choose_project, list_projects
+from crewline_cli.reports import (
+    Csv,
+    OneProject,
+    Since,
+    Until,
+    find_the_work,
+    one_format,
+    period_of,
+    place,
+    write_csv,
+)
 from crewline_common.money import dollars
 
 app = typer.Typer()
@@ -36,7 +46,7 @@ class By(StrEnum):
 
 @app.command()
 def spend(
-    project: ProjectOption = None,
+    project: OneProject = None,
     by: Annotated[
         list[By] | None, typer.Option(help="May be repeated. Default: day, agent and model.")
     ] = None,
@@ -61,6 +71,7 @@ def spend(
         raise UsageError("--delivery and --summary have their own period.")
     one_format(as_csv, as_json)
     period, install = period_of(since, until), connect()
+    find_the_work(install, project)
     reports, workspace_id = install.stub(ReportServiceStub), install.workspace.id
     report: Any
     if summary:

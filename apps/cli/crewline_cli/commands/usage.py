@@ -10,11 +10,12 @@ from crewline.llm.v1.reports_pb2_grpc import ReportServiceStub
 from crewline_cli.documents import plain
 from crewline_cli.install import connect
 from crewline_cli.output import note, table
-from crewline_cli.projects import ProjectOption
 from crewline_cli.reports import (
     Csv,
+    OneProject,
     Since,
     Until,
+    find_the_work,
     one_format,
     period_of,
     place,
@@ -30,7 +31,7 @@ ROWS_SHOWN = 50
 
 @app.command()
 def usage(
-    project: ProjectOption = None,
+    project: OneProject = None,
     since: Since = "",
     until: Until = "",
     last: Annotated[
@@ -45,6 +46,7 @@ def usage(
     """
     one_format(as_csv, as_json)
     period, install = period_of(since, until), connect()
+    find_the_work(install, project)
     cut = not (last or as_csv or as_json)
     request = pb.ListUsageRequest(
         period=period, last=ROWS_SHOWN if cut else last or 0, **place(install, project)

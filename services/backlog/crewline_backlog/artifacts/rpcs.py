@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from google.protobuf.json_format import MessageToDict
 
@@ -19,11 +20,14 @@ from crewline_common.errors import CrewlineError, invalid
 from crewline_common.repeats import transactional
 from crewline_common.tables import events
 
+if TYPE_CHECKING:
+    from crewline.gates.v1.projects_pb2_grpc import ProjectServiceAsyncStub
+
 
 @dataclass
 class Artifacts:
     db: Database
-    promotion: Promotion
+    projects: "ProjectServiceAsyncStub"
     semantic: SemanticCheck
 
     async def emit_artifacts(
@@ -46,10 +50,12 @@ class Artifacts:
             return pb.Outcome(key=artifact.key, version=artifact.version)
 
         check_count(request.artifacts, "artifacts")
+        new_map = any(new.type == "module_map" for new in request.artifacts)
+        promotion = await Promotion.of(self.projects, caller) if new_map else None
         backlog = await Backlog.locked(tx, caller)
         outcomes = await write_each(request.artifacts, write, skip_refused=request.skip_refused)
-        if any(new.type == "module_map" for new in request.artifacts):
-            await self.promotion.review_drafts(backlog)
+        if promotion:
+            await promotion.review_drafts(backlog)
         return pb.EmitArtifactsResponse(outcomes=outcomes)
 
     @transactional

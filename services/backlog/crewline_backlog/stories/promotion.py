@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from crewline.backlog.v1.stories_pb2 import (
     STORY_STATUS_DRAFT,
@@ -10,7 +10,7 @@ from crewline.backlog.v1.stories_pb2 import (
     Story,
     StoryStatus,
 )
-from crewline.common.v1.identity_pb2 import ACTOR_KIND_AGENT, Actor
+from crewline.common.v1.identity_pb2 import ACTOR_KIND_AGENT, Actor, Caller
 from crewline.gates.v1.projects_pb2 import STORY_PROMOTION_MANUAL, GetProjectRequest
 from crewline_backlog.artifacts.log import module_names
 from crewline_backlog.backlog import Backlog
@@ -26,17 +26,21 @@ PRODUCT_OWNER = Actor(kind=ACTOR_KIND_AGENT, id="po")
 
 @dataclass
 class Promotion:
-    projects: "ProjectServiceAsyncStub"
+    manual: bool
+
+    @classmethod
+    async def of(cls, projects: "ProjectServiceAsyncStub", caller: Caller) -> Self:
+        """Ask before locking the backlog, so that a slow answer from gates holds up no claim."""
+        reply = await projects.GetProject(GetProjectRequest(project_id=caller.scope.project_id))
+        return cls(reply.project.settings.story_promotion == STORY_PROMOTION_MANUAL)
 
     async def review(self, backlog: Backlog, drafts: Iterable[Story]) -> None:
         """Promotes or proposes those that are complete, and notes what the others lack."""
-        reply = await self.projects.GetProject(GetProjectRequest(project_id=backlog.project_id))
-        manual = reply.project.settings.story_promotion == STORY_PROMOTION_MANUAL
         names = await module_names(backlog)
         for story in drafts:
             story.lacks[:] = lacks(story, names)
             due = not story.lacks and not story.returned
-            if due and not manual:
+            if due and not self.manual:
                 await transition(backlog, story, STORY_STATUS_READY, PRODUCT_OWNER)
                 continue
             was_proposed, story.proposed_ready = story.proposed_ready, due

@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
@@ -19,11 +20,14 @@ from crewline_common.database import Database, Transaction
 from crewline_common.errors import CrewlineError, wrong_state
 from crewline_common.repeats import transactional
 
+if TYPE_CHECKING:
+    from crewline.gates.v1.projects_pb2_grpc import ProjectServiceAsyncStub
+
 
 @dataclass
 class Stories:
     db: Database
-    promotion: Promotion
+    projects: "ProjectServiceAsyncStub"
     semantic: SemanticCheck
 
     @transactional
@@ -58,11 +62,12 @@ class Stories:
         self, request: pb.CreateStoriesRequest, caller: Caller, tx: Transaction
     ) -> pb.CreateStoriesResponse:
         check_count(request.stories, "stories")
+        promotion = await Promotion.of(self.projects, caller)
         backlog = await Backlog.locked(tx, caller)
         create = partial(writing.create_story, backlog)
         outcomes = await write_each(request.stories, create, skip_refused=request.skip_refused)
         written = await STORIES.get_all(backlog, [each.key for each in outcomes if each.key])
-        await self.promotion.review(backlog, written)
+        await promotion.review(backlog, written)
         return pb.CreateStoriesResponse(outcomes=outcomes, stories=written)
 
     @transactional
@@ -97,10 +102,11 @@ class Stories:
     async def update_story(
         self, request: pb.UpdateStoryRequest, caller: Caller, tx: Transaction
     ) -> pb.UpdateStoryResponse:
+        promotion = await Promotion.of(self.projects, caller)
         backlog = await Backlog.locked(tx, caller)
         story = await writing.update_story(backlog, request.story, request.update_mask)
         if story.status == pb.STORY_STATUS_DRAFT:
-            await self.promotion.review(backlog, [story])
+            await promotion.review(backlog, [story])
         return pb.UpdateStoryResponse(story=story)
 
     async def promote_stories(

@@ -50,7 +50,7 @@ class Credentials:
                 if old.sealed_key or not provider.needs_key:
                     return pb.SetProviderResponse(provider=_message(provider, old))
                 base_url, follows = old.base_url, False
-            elif old and not request.HasField("base_url"):
+            elif old and not follows and not request.HasField("base_url"):
                 base_url = old.base_url
             values = {"base_url": base_url, "from_environment": follows}
             if old and (key is None or self.keyring.holds(old, key)):

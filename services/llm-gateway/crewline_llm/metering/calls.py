@@ -9,6 +9,7 @@ import secrets
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import aclosing, asynccontextmanager
+from functools import partial
 from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
@@ -136,7 +137,8 @@ class Calls:
         need = Need(_named(request.get("model")), tools=bool(request.get("tools")))
         route = await self.route(caller, need)
         worst = _worst_case(route.model, request)
-        return Call("chat", payer_of(caller), route, worst, lambda: tokens.prompt_text(request))
+        prompt = partial(tokens.prompt_text, request)
+        return Call("chat", payer_of(caller), route, worst, prompt, bool(request.get("stream")))
 
     async def _whole(self, call: Call, send: Callable[[Meter], Awaitable[T]]) -> tuple[T, Row]:
         async def attempt(meter: Meter) -> T:
@@ -201,7 +203,7 @@ def payer_of(caller: Caller) -> Payer:
 
 def _worst_case(model: Model, request: Json) -> WorstCase:
     try:
-        inputs = tokens.input_bound(request, model.context_window)
+        inputs = tokens.input_bound(request)
     except orjson.JSONEncodeError as error:
         raise BadRequestError(f"The request can't be sent as JSON: {error}.") from None
     if own := output_limit(request):

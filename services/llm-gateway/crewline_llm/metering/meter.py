@@ -15,6 +15,8 @@ from crewline_llm.metering.rows import Payer, Row
 from crewline_llm.metering.tokens import count_tokens
 from crewline_llm.providers import ChatAttempt, EmbedAttempt, ProviderError
 
+_UNHEARD = ("timeout", "connection", "cancelled")
+
 
 class Call(NamedTuple):
     """What all of a call's attempts share."""
@@ -24,6 +26,7 @@ class Call(NamedTuple):
     route: Route
     worst: WorstCase
     prompt: Callable[[], str]
+    streamed: bool = False
 
 
 class Meter:
@@ -69,7 +72,9 @@ class Meter:
         if inputs is None:
             counted = await asyncio.to_thread(count_tokens, self._call.prompt())
             inputs = min(counted, worst.input_tokens)
-        if chat and (outputs is None or not ended):
+        if chat and outputs is None and not self._call.streamed and row.outcome in _UNHEARD:
+            outputs = worst.output_tokens  # The provider may have written, and billed, all of it.
+        elif chat and (outputs is None or not ended):
             counted = await asyncio.to_thread(count_tokens, chat.output_text())
             outputs = max(outputs or 0, min(counted, self.output_limit or counted))
         row.input_tokens, row.output_tokens = inputs, outputs or 0

@@ -14,7 +14,6 @@ TOOL_PREAMBLE_TOKENS = 600
 """Providers add instructions of their own to a request that has tools."""
 SLACK_TOKENS = 1_024
 TEMPLATE_TOKENS = 64
-DEFAULT_WINDOW = 200_000
 _PIECE_CHARS = 20_000  # The tokenizer refuses long texts.
 
 _CLASSES = bytes.maketrans((string.ascii_lowercase + string.digits).encode(), b"a" * 26 + b"0" * 10)
@@ -34,17 +33,15 @@ def text_bound(text: bytes) -> int:
     return min(len(text), others + (2 * letters + 3 * words) // 5 + spaces // 8 + SLACK_TOKENS)
 
 
-def input_bound(request: Json, window: int | None) -> int:
+def input_bound(request: Json) -> int:
     """A conservative count of a chat request's input."""
     extra = TEMPLATE_TOKENS + (TOOL_PREAMBLE_TOKENS if request.get("tools") else 0)
     messages = []
     for message in request["messages"]:
         if isinstance(parts := message.get("content"), list):
-            kinds = [part["type"] for part in parts]
-            extra += IMAGE_TOKENS * kinds.count("image_url")
-            if not {"text", "image_url"}.issuperset(kinds):
-                extra += window or DEFAULT_WINDOW  # A file may fill the whole of it.
-            message = {**message, "content": [part for part in parts if part["type"] == "text"]}
+            texts = [part for part in parts if part["type"] != "image_url"]
+            extra += IMAGE_TOKENS * (len(parts) - len(texts))
+            message = {**message, "content": texts}
         messages.append(message)
     return text_bound(orjson.dumps({**request, "messages": messages})) + extra
 

@@ -47,6 +47,7 @@ def test_a_model_without_tools_chats_but_is_skipped_for_agents(gateway, crewline
 
     crewline("model", "use", chatty, "-p", project.name)
 
+    assert f"keeps {chatty}" in crewline("model", "use", default).err
     assert (called(gateway), called(gateway, tools=TOOLS)) == (chatty, default)
     assert chain(crewline) == [("workspace", "set"), ("project", "effective")]
     assert chain(crewline, "qa-tests") == [

@@ -126,7 +126,7 @@ def test_a_budget_that_allows_stops_nothing_and_says_so(gateway, costs, crewline
         ("--area dev", "dev"),
         ("--delivery dlv_1", "dev"),
         ("--session ses_1", "dev"),
-        ("--task t-3", "dev"),
+        ("--task t3", "dev"),
         ("--task T-3 --qa", "qa"),
     ],
 )
@@ -194,6 +194,11 @@ def test_a_monthly_budget_renews(gateway, costs, cluster, crewline):
     gateway.chat(**call)
     assert thresholds(gateway) == [70, 90, 100] * 2
     assert crewline("budget", "set", "1", "--no-monthly", "--json").json["spent_micros"] == 400_000
+
+
+def test_setting_the_projects_budget_points_to_a_lower_delivery_cap(gateway, crewline):
+    gateway.limit(0.50, "delivery", "dlv_7")
+    assert "--delivery dlv_7" in crewline("budget", "set", "5").err
 
 
 @pytest.mark.rule("CL-03")

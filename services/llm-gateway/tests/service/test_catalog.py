@@ -160,7 +160,7 @@ def test_tags_replace_each_other_and_switch_nothing(gateway, hub, name, crewline
         return listed["uses"], listed["active"]
 
     assert tagged("code", "analysis", "code") == (["code", "analysis"], False)
-    crewline("model", "enable", found.id)
+    assert crewline("model", "enable", name, "--json").json[0]["active"]
     assert tagged("image") == (["image"], True)
     assert found.id in crewline("model", "list", "--use", "image").out
     assert tagged() == ([], True)

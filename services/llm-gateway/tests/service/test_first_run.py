@@ -69,6 +69,9 @@ def test_a_key_follows_the_environment_until_one_is_set_by_hand(
         return model.requests[-1].headers["Authorization"]
 
     assert [key_sent("sk-1"), key_sent("sk-2")] == ["Bearer sk-1", "Bearer sk-2"]
+    moved = gateway.rpc("SetProvider", provider="openrouter", key="sk-9", from_environment=True)
+    assert moved.provider.base_url == PROVIDERS["openrouter"].base_url
+    assert key_sent("sk-2") == "Bearer sk-2"
     crewline("provider", "set", "openrouter", "--key-stdin", input="sk-mine\n")
     assert key_sent("sk-3") == "Bearer sk-mine"
 

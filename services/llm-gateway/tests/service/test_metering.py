@@ -1,4 +1,5 @@
 import math
+from urllib.request import Request, urlopen
 
 import psycopg
 import pytest
@@ -7,6 +8,7 @@ from crewline.llm.v1 import chat_pb2 as pb
 from crewline_common.errors import CrewlineError
 from crewline_standin import Fault, Reply, Usage, call
 from harness import eventually
+from harness.model import project_token
 
 SIXTY_WORDS = "word " * 60
 TOOL = {"name": "look", "description": "Looks.", "parameters": '{"type": "object"}'}
@@ -202,6 +204,20 @@ def test_a_refusal_has_its_code_and_costs_nothing(gateway, model, fault, reason,
 
     assert gateway.attempt().reason_name == reason
     assert (len(model.requests), gateway.rows()) == (attempts, [])
+
+
+@pytest.mark.rule("CL-01")
+def test_a_whole_reply_that_is_lost_is_charged_its_output_limit(gateway, model, cluster):
+    gateway.bind()
+    model.fail(Fault(504, retry_after=0))
+    token = project_token(gateway.owner, gateway.project)
+    body = b'{"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 700}'
+    url = f"{cluster.http_url('llm-gateway')}/v1/chat/completions"
+
+    urlopen(Request(url, body, {"Authorization": f"Bearer {token}"})).close()
+
+    lost, served = (row.usage for row in gateway.rows())
+    assert (lost.output_tokens, lost.estimated, served.estimated) == (700, True, False)
 
 
 def test_a_malformed_reply_costs_one_call(gateway, model):

@@ -189,3 +189,11 @@ def test_csv_has_every_figure_and_no_formula(gateway, spend, crewline):
     )
     assert row["generation_id"] and row["time"]
     assert "\x1b" not in crewline("usage").out
+
+
+def test_reports_find_the_work_in_another_workspace(spend, owner, crewline):
+    spend(7)
+    crewline("workspace", "create", unique("empty"))
+
+    assert [row["cost_micros"] for row in crewline("usage", "--json").json] == [7]
+    assert crewline("spend", "--json").json["total"]["cost_micros"] == 7

@@ -34,12 +34,12 @@ def test_the_input_bound_is_above_a_tokenizers_count_but_not_far(kind):
     assert counted <= text_bound(TEXTS[kind].encode()) <= 5 * counted
 
 
-def test_an_image_is_held_by_the_piece_and_a_file_as_the_whole_window():
+def test_an_image_is_held_by_the_piece_and_a_refusal_as_text():
     def bound(part):
-        return input_bound({"messages": [{"role": "user", "content": [part]}]}, 50_000)
+        return input_bound({"messages": [{"role": "user", "content": [part]}]})
 
     assert 6000 < bound({"type": "image_url", "image_url": {"url": "data:" + "A" * 10**6}}) < 6200
-    assert 50_000 < bound({"type": "file", "file": {"file_id": "f"}}) < 50_200
+    assert 500 < bound({"type": "refusal", "refusal": "N" * 500}) < 700
 
 
 @pytest.mark.rule("RN-020", "RN-072", "RN-102", "RN-703")
