@@ -1,10 +1,12 @@
 # One image runs every service: `docker run IMAGE serve gates`.
 
 FROM python:3.11-slim-bookworm AS build
+# `--build-arg EXTRAS=[embeddings]` adds in-process embeddings.
+ARG EXTRAS=""
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/crewline \
- && /opt/crewline/bin/pip install --no-cache-dir --constraint requirements.lock .
+ && /opt/crewline/bin/pip install --no-cache-dir --constraint requirements.lock ".${EXTRAS}"
 
 FROM python:3.11-slim-bookworm
 RUN apt-get update \

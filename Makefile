@@ -6,6 +6,8 @@ INSTALL := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 PROTOS := $(shell find proto -name '*.proto')
 BENCHMARKS ?= $(filter-out benchmarks/_%,$(wildcard benchmarks/*.py))
 
+# Without cached bytecode every process of every test would compile its modules anew.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 export LD_LIBRARY_PATH := $(if $(LD_LIBRARY_PATH),$(LD_LIBRARY_PATH):)$(CURDIR)/.tools/lib
 

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from crewline_cli.stack import StackError
-from crewline_cli.stack.programs import Program, install_command
+from crewline_cli.stack.programs import BUBBLEWRAP, Program, install_command
 
 TOOLS = Path(__file__).resolve().parent.parent / ".tools"
 
@@ -25,6 +25,7 @@ def from_debian(executable: str, *packages: str) -> Program:
 
 
 FOR_TESTS = [
+    BUBBLEWRAP,
     from_conda_forge("buf"),
     from_conda_forge("gitea"),
     from_conda_forge("grpcurl"),

@@ -14,8 +14,14 @@ from crewline.gates.v1.identity_pb2_grpc import IdentityServiceStub
 from crewline_cli.install import Install
 from crewline_cli.stack.home import Home
 from crewline_cli.stack.local import LocalStack, start_together
-from crewline_cli.stack.services import EVERYTHING, SERVICES, service_of, with_callees
+from crewline_cli.stack.services import EVERYTHING, SERVICES, service_of
 from harness.people import Identity
+
+
+def with_callees(names):
+    """These services and the ones that they call, callees first."""
+    needed = {each for name in names for each in (name, *EVERYTHING[name].calls)}
+    return [name for name in EVERYTHING if name in needed]
 
 
 class Cluster:

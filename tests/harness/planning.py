@@ -4,6 +4,14 @@ import re
 
 from crewline_standin import call
 
+ADR = {
+    "title": "Keep greetings in files",
+    "context": "They must last.",
+    "options": ["Files", "A database"],
+    "choice": "Files",
+    "consequences": "No server.",
+}
+
 
 def rules(*titles):
     """The creative agent's call, which cites the user's latest message."""

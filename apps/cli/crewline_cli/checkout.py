@@ -18,12 +18,14 @@ from crewline_cli import bundles
 from crewline_cli.errors import CommandError
 from crewline_cli.install import Install
 from crewline_cli.local_git import Git, GitFailedError
+from crewline_cli.paths import expanded
 from crewline_common.errors import CrewlineError
 
 # For calls that may wait for a forge to send a whole repository.
 PATIENCE_SECONDS = 3600
 DETACHED = "detached"
 LAST_COPY = "imported/checkout"
+PULLED = "crewline-"
 CLONE_MARK = "crewline.project"
 FILES_NAMED = 5
 
@@ -49,6 +51,13 @@ class Checkout:
         """The paths that differ from HEAD, and the new ones that aren't ignored."""
         status = self.git.attempt("status", "--porcelain", "-z", "--no-renames", "-unormal") or ""
         return [record[3:] for record in status.split("\0") if record]
+
+    def has_taken(self, commit: str, branch: str) -> bool:
+        """Whether a branch's commit was pulled, and doesn't still wait to be merged here."""
+        if not self.git.has(commit):
+            return False
+        names = [f"refs/heads/{name}" for name in (branch, f"{PULLED}*") if name != self.branch]
+        return not self.git("for-each-ref", f"--contains={commit}", *names)
 
     def target(self, repository: pb.Repository) -> str:
         """The branch that its work merges into: its own, unless that is fed through `dev`."""
@@ -161,8 +170,8 @@ def copy_in(install: Install, project_id: str, source: str | None = None) -> Sta
             if error.reason != Reason.REASON_PERMISSION_DENIED:
                 raise
     request = pb.GetBranchRequest(project_id=project_id)
-    branch = install.stub(RepositoryServiceStub).GetBranch(request, timeout=PATIENCE_SECONDS).branch
-    warnings = list(repository.warnings)
+    found = install.stub(RepositoryServiceStub).GetBranch(request, timeout=PATIENCE_SECONDS)
+    branch, warnings = found.branch, list(found.warnings)
     if checkout and (checkout.commit != branch.commit or checkout.uncommitted()):
         warnings.append(
             f"The work starts from the project's {branch.name}, not from this checkout."
@@ -177,7 +186,7 @@ def copy_in(install: Install, project_id: str, source: str | None = None) -> Sta
 
 def clone(install: Install, project_id: str, folder: Path, ref: str = "") -> Cloned:
     """Checks out a branch, by default the one that work merges into, or a commit."""
-    folder = folder.expanduser().absolute()
+    folder = expanded(folder).absolute()
     if (existed := folder.exists()) and (not folder.is_dir() or any(folder.iterdir())):
         raise CommandError(f"{folder} already exists and isn't an empty folder. Name a new one.")
     request = pb.GetRepositoryRequest(project_id=project_id)
@@ -225,7 +234,7 @@ def pull(install: Install, project_id: str) -> Pulled:
     forward = ("merge", "--ff-only", "--no-autostash", "--no-overwrite-ignore", "--quiet", commit)
     if branch == target and git.attempt(*forward) is not None:
         return Pulled("fast_forwarded", checkout.path, checkout.branch, commit)
-    name = f"crewline-{commit[:7]}"
+    name = PULLED + commit[:7]
     if not git.attempt("rev-parse", "--verify", f"refs/heads/{name}"):
         git("branch", name, commit)
     elsewhere = [] if Path.cwd().is_relative_to(checkout.path) else ["-C", str(checkout.path)]
@@ -248,7 +257,7 @@ def _import(install: Install, repository: pb.Repository, checkout: Checkout) -> 
     request = pb.ImportCheckoutRequest(project_id=project_id)
     request.checkout.CopyFrom(send_head(install, project_id, checkout))
     request.checkout.branch = branch
-    if (tip := _tips(install, project_id).get(branch)) and checkout.git.has(tip):
+    if (tip := _tips(install, project_id).get(branch)) and checkout.has_taken(tip, branch):
         request.pulled_commit = tip
     imported = install.stub(RepositoryServiceStub).ImportCheckout(request)
     warnings = list(imported.repository.warnings)
@@ -266,7 +275,7 @@ def _as_path(source: str) -> Path | None:
         raise CommandError("Name the repository's folder or URL.")
     if source.startswith("file://"):
         return Path(unquote(urlsplit(source).path))
-    path = Path(source).expanduser()
+    path = expanded(source)
     return None if _URL.match(source.strip()) and not path.exists() else path
 
 

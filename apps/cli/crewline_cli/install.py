@@ -3,7 +3,6 @@
 import os
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import TypeVar
 
 import grpc
@@ -11,6 +10,7 @@ import grpc
 from crewline.gates.v1.workspaces_pb2 import ListWorkspacesRequest, Workspace
 from crewline.gates.v1.workspaces_pb2_grpc import WorkspaceServiceStub
 from crewline_cli.errors import CommandError
+from crewline_cli.paths import expanded
 from crewline_cli.stack import control
 from crewline_cli.stack.home import Home
 from crewline_cli.stack.ports import last_address
@@ -72,7 +72,7 @@ class Install:
             )
         scheme, _, address = self.addresses[service].rstrip("/").rpartition("://")
         secure = scheme == "https" if scheme else bool(self.ca_file) or not is_loopback(address)
-        tls = Path(self.ca_file).expanduser() if secure and self.ca_file else secure
+        tls = expanded(self.ca_file) if secure and self.ca_file else secure
         return clients.connect(service, address, self.token, tls=tls, patient=self.patient)
 
     @cached_property

@@ -170,7 +170,7 @@ def _fit_for_agents(model: pb.Model) -> pb.Model:
     lacks = ["has no price (USD per million tokens)"] if flags else []
     if not model.supports_tool_calling:
         flags += " --tools"
-        lacks.append("isn't known to call tools")
+        lacks.append("isn't known to call tools (where its provider says, that holds)")
     if lacks:
         raise CommandError(
             f"{model.id} {' and '.join(lacks)}: choose another with --model, or run "

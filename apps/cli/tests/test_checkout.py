@@ -155,7 +155,24 @@ def test_merged_work_that_is_not_pulled_yet_is_never_lost(adopted, crewline, lan
     assert (pulled.outcome, pulled.merge_command) == ("branched", f"git merge {pulled.branch}")
     assert (adopted.head, adopted.git("show", f"{pulled.branch}:a.py")) == (mine, "a")
     assert pull(adopted.path) == pulled
+    assert "merge or delete the branch" in crewline("repo", "import", code=1).err
+
+    adopted.git("branch", "--delete", "--force", pulled.branch)
     assert start() == {"branch": "trunk", "commit": mine, "warnings": []}
+
+
+def test_a_branch_can_be_replaced_by_a_folder_of_its_name(adopted, crewline, start):
+    adopted.git("switch", "--quiet", "--create", "fix")
+    start()
+    adopted.git("branch", "--move", "fix", "fix/login")
+    assert start()["branch"] == "fix/login"
+    adopted.git("branch", "--move", "fix/login", "crewline")
+    assert "Work on another branch" in crewline("repo", "import", code=1).err
+
+
+def test_an_idea_is_not_built_in_an_adopted_repository_by_accident(adopted, crewline, project):
+    assert f"-p {project.name}" in crewline("run", "A photo renamer", code=2).err
+    assert "Adding to" in crewline("run", "Also wave", cwd=adopted.path, code=1).err
 
 
 def test_pull_fast_forwards_and_overwrites_nothing(adopted, land, pull, start):

@@ -7,7 +7,10 @@ def test_the_demo_merges_tested_code_and_leaves_the_users_own_alone(cluster, cre
     cluster.start()
     admin = Identity(cluster, cluster.owner_token)
     own = [["provider", "list"], ["usage"], ["project", "list"], ["model", "list"]]
-    before = [crewline(*command, "--json", user=admin).json for command in own]
+    there = {
+        "CREWLINE_WORKSPACE": crewline("workspace", "list", "--json", user=admin).json[0]["id"]
+    }
+    before = [crewline(*command, "--json", user=admin, env=there).json for command in own]
 
     demo = crewline("demo", "--json", user=admin)
 
@@ -16,4 +19,4 @@ def test_the_demo_merges_tested_code_and_leaves_the_users_own_alone(cluster, cre
     paid = {line["agent"] for line in demo.json["report"]["agents"] if line["spend"]["cost_micros"]}
     assert {"creative", "po", "architect", "dev-lead", "qa-automation"} <= paid
     assert "│ OK" in demo.err and list(Path(demo.json["clone"]).rglob("test_*.py"))
-    assert [crewline(*command, "--json", user=admin).json for command in own] == before
+    assert [crewline(*command, "--json", user=admin, env=there).json for command in own] == before

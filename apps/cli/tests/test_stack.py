@@ -4,11 +4,15 @@ import json
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
+from unittest.mock import patch
 
 import psutil
 import pytest
 
+from crewline_cli.stack import StackError
+from crewline_cli.stack.programs import NATS
 from crewline_cli.stack.status import PARTS
 from crewline_standin import StandIn
 from harness import eventually, run_in_process, run_process
@@ -105,7 +109,7 @@ def test_rewrap_changes_the_master_key(install, provider):
     setting = ["provider", "set", "openai-compatible", "--base-url", provider.url, "--key-stdin"]
     install.spawned(*setting, input=STORED_KEY)
     old = json.loads(secrets.read_text())["master_key"]
-    install.spawned("rewrap")
+    install.spawned("rewrap", env=install.env | {"CREWLINE_LOG_LEVEL": "not the stack's"})
     assert old not in secrets.read_text()
 
 
@@ -152,6 +156,10 @@ def test_a_bad_backup_harms_nothing(install, tmp_path):
     assert "damaged" in install.run("restore", "--force", cut, code=1).err
     assert (sorted(install.home.iterdir()), (install.home / "secrets.json").read_bytes()) == before
 
+    (install.home / "secrets.json").unlink()
+    for command in ("backup", "up"):
+        assert "secrets.json is missing" in install.run(command, cwd=tmp_path, code=1).err
+
 
 def test_given_servers_are_used_in_place_of_private_ones(new_cluster, new_install):
     servers = new_cluster()
@@ -164,6 +172,7 @@ def test_given_servers_are_used_in_place_of_private_ones(new_cluster, new_instal
     assert servers.sql(None, "SELECT name FROM crewline_gates.projects") == [{"name": "elsewhere"}]
     install.run("down")
 
+    (install.home / "data" / "postgres").mkdir()
     forgetful = run_process("up", env={"CREWLINE_HOME": str(install.home)}, code=1)
     assert "Set CREWLINE_DATABASE_URL to it again" in forgetful.err
 
@@ -182,3 +191,11 @@ def test_a_stack_that_cannot_start_says_why_in_one_line(env, advice):
     assert advice in said
     assert said.count("\n") == 1
     assert "hunter2" not in said
+
+
+def test_a_program_that_cannot_be_fetched_comes_with_its_install_command(tmp_path):
+    bare = {"PATH": str(tmp_path), "CREWLINE_TOOLS_DIR": str(tmp_path)}
+    with patch.dict(os.environ, bare), pytest.raises(StackError) as refusal:
+        replace(NATS, executable="not-installed").require(tmp_path)
+    assert "has no apt-get" in str(refusal.value)
+    assert "`sudo apt install nats-server`" in str(refusal.value)

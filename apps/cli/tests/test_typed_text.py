@@ -37,6 +37,7 @@ def test_a_sentence_that_starts_with_an_at_sign_is_no_file():
         (["run", "@idea.md"], b"x" * (MOST_CHARACTERS + 1), 2, "longer than 200,000"),
         (["run", "@/dev/zero"], b"", 2, "longer than 200,000"),
         (["run", "@missing.md"], b"", 1, "missing.md: No such file"),
+        (["run", "@~idea.md"], b"", 1, "~idea.md: No such file"),
         (["run", "An idea", "--budget", "1,000"], b"", 2, "could be 1000 or 1.000"),
         (["task", "A change", "--budget", "0"], b"", 2, "more than 0"),
         (["task", "A change", "--repo", "."], b"", 1, "is not a git repository"),

@@ -25,6 +25,8 @@ class Card:
     item: InboxItem
     diff: GetDiffResponse | None = None
     reviews: Sequence[Review] = ()
+    unread: str = ""
+    """Why it has no diff."""
 
     @property
     def id(self) -> str:
@@ -65,13 +67,12 @@ async def _card(visit: Visit, project: Project, item: InboxItem) -> Card:
     merge = item.action.proposal.git_merge
     head = merge.result_commit or merge.source_commit
     pull_requests = [*merge.included_pull_request_ids, merge.pull_request_id]
-    diff, reviews = await asyncio.gather(
-        visit.peers.code.GetDiff(
-            GetDiffRequest(project_id=project.id, base=merge.target_commit, head=head)
-        ),
-        reviews_of(visit.peers, project.id, pull_requests, asked=True),
-    )
-    return Card(project, item, diff, reviews)
+    reviews = await reviews_of(visit.peers, project.id, pull_requests, asked=True)
+    request = GetDiffRequest(project_id=project.id, base=merge.target_commit, head=head)
+    try:
+        return Card(project, item, await visit.peers.code.GetDiff(request), reviews)
+    except CrewlineError as error:
+        return Card(project, item, reviews=reviews, unread=error.message)
 
 
 async def _registry(peers: Peers) -> Sequence[DeclaredGate] | None:

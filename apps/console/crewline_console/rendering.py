@@ -20,7 +20,7 @@ from crewline.llm.v1.reports_pb2 import Spend
 from crewline_common.access import role_name
 from crewline_common.agents import readable_arguments
 from crewline_common.money import MICROS_PER_USD, dollars
-from crewline_common.visible import visible
+from crewline_common.visible import exactly, visible
 from crewline_console.diffs import diff_blocks
 
 MOST_MARKDOWN_CHARACTERS = 20_000
@@ -112,6 +112,7 @@ _TEMPLATES.filters |= {
     "counted": lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
     "diff_blocks": diff_blocks,
     "dollars": dollars,
+    "exactly": exactly,
     "fingerprint": fingerprint,
     "hue": lambda name: zlib.crc32(name.encode()) % HUES,
     "number": "{:,}".format,

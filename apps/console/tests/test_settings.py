@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from crewline.llm.v1.bindings_pb2 import DeleteBindingRequest, SetBindingRequest
+from crewline.llm.v1.bindings_pb2 import RemoveBindingRequest, SetBindingRequest
 from crewline.llm.v1.bindings_pb2_grpc import BindingServiceStub
 from crewline.llm.v1.catalog_pb2 import AddModelRequest
 from crewline.llm.v1.catalog_pb2_grpc import CatalogServiceStub
@@ -73,10 +73,10 @@ def test_a_models_origin_is_a_chain(page, project, model, owner, workspace, add_
 def test_inheriting_again_when_it_already_does_is_no_failure(page, project, owner, add_model, use):
     use(add_model(), "agent", "po")
     page.goto(f"/p/{project.id}/settings/models")
-    elsewhere = DeleteBindingRequest(
+    elsewhere = RemoveBindingRequest(
         project_id=project.id, level="BINDING_LEVEL_AGENT", subject="po"
     )
-    owner.client(BindingServiceStub).DeleteBinding(elsewhere)
+    owner.client(BindingServiceStub).RemoveBinding(elsewhere)
 
     page.get_by_role("button", name="Inherit again").click()
 

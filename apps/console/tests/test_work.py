@@ -104,6 +104,7 @@ def test_what_a_model_or_a_repository_wrote_stays_text(
     viewer.goto(f"{base}/inbox")
     expect(viewer.get_by_role("button", name="Approve", exact=True)).to_be_disabled()
     expect(viewer.get_by_role("button", name="Pause")).to_be_disabled()
+    expect(viewer.get_by_role("button", name="Approve selected")).to_be_disabled()
     expect(viewer.get_by_text("Your role here is viewer")).to_have_count(1)
     assert viewer.locator(".command").inner_text() == command.replace("\u202e", r"\u202e")
 
@@ -200,6 +201,13 @@ def test_work_is_started_paused_and_unblocked_from_the_page(page, crewline, boun
     page.get_by_role("button", name="Start").click()
     expect(card(page, "task_blocked")).to_contain_text("Which language?")
 
+    page.get_by_role("link", name="Inbox").click()
+    card(page, "task_blocked").focus()
+    page.keyboard.press("d")
+    expect(page.locator("[data-chosen]")).to_have_text("Leave it out")
+    page.keyboard.press("Escape")
+    expect(page.locator("[data-chosen]")).to_have_count(0)
+
     page.get_by_role("link", name="Board").click()
     page.get_by_role("button", name="Pause").click()
     expect(page.locator("[data-status]")).to_have_text("Paused")
@@ -216,3 +224,27 @@ def test_work_is_started_paused_and_unblocked_from_the_page(page, crewline, boun
     page.get_by_role("button", name="Cancel").click()
     thinking.release()
     expect(page.locator("[data-status]")).to_have_text("Cancelled")
+
+
+def test_an_adoption_that_failed_can_be_tried_again(client, workspace, crewline, github, folder):
+    form = {"url": github.account.publish(folder), "budget": "5"}
+    assert "forge connect" in client.post(f"/w/{workspace.id}/projects", **form).json["error"]
+    github.account.connect(crewline)
+
+    page = client.post(f"/w/{workspace.id}/projects", **form).json["go_to"]
+
+    assert "README.md" in client.get(f"{page}/code").text
+    assert len(crewline("project", "list", "--json").json) == 1
+
+
+def test_a_story_is_promoted_from_the_board(client, cluster, new_project):
+    project = new_project(story_promotion="STORY_PROMOTION_MANUAL")
+    po = Planner(cluster.agent(project, "po"), project)
+    po.rules("Links expire")
+    po.story("Expire links")
+    assert ">Promote</button>" in client.get(f"/p/{project.id}/board").text
+
+    assert client.post(f"/p/{project.id}/promote", story="S-1").json["notice"]
+
+    assert ">Promote</button>" not in client.get(f"/p/{project.id}/board").text
+    assert "tripped" in client.post(f"/p/{project.id}/rearm", agent="dev-api").json["error"]

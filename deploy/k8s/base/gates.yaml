@@ -39,7 +39,7 @@ spec:
             - name: CREWLINE_SIGNING_SECRET
               valueFrom: {secretKeyRef: {name: crewline, key: SIGNING_SECRET}}
             - name: CREWLINE_OWNER_TOKEN
-              valueFrom: {secretKeyRef: {name: crewline, key: OWNER_TOKEN}}
+              valueFrom: {secretKeyRef: {name: crewline, key: OWNER_TOKEN, optional: true}}
           resources:
             requests: {cpu: 100m, memory: 192Mi}
             limits: {cpu: "1", memory: 512Mi}

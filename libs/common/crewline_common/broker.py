@@ -12,12 +12,15 @@ STREAM = "CREWLINE"
 SUBJECTS = "crewline.>"
 # The services' own logs are the record, so the stream need only cover a consumer's downtime.
 KEPT_SECONDS = 24 * 3600
+HEADER_BYTES = 1024
 
 log = structlog.get_logger()
 
 
 class Broker:
     def __init__(self, url: str) -> None:
+        self.most_bytes = 0
+        """Of a message's body, on the server that it last connected to."""
         self._url = url
         self._client: Client | None = None
         self._stream: JetStreamContext | None = None
@@ -40,6 +43,7 @@ class Broker:
                     await client.close()
                     raise
                 self._client, self._stream = client, client.jetstream()
+                self.most_bytes = client.max_payload - HEADER_BYTES
             return self._stream
 
     async def close(self) -> None:

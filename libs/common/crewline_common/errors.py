@@ -10,7 +10,7 @@ from crewline.common.v1.errors_pb2 import Reason
 DOMAIN = "crewline"
 DETAILS_KEY = "grpc-status-details-bin"
 # A status travels in trailers, twice and escaped, and gRPC drops trailers of more than 8 kB.
-MAX_MESSAGE_BYTES = 1500
+MAX_TEXT_BYTES = 1500
 
 # A reason that isn't listed means that things aren't in a state that allows the call.
 _CODES = {
@@ -83,7 +83,7 @@ class CrewlineError(Exception):
         return _CODES.get(self.reason, grpc.StatusCode.FAILED_PRECONDITION)
 
     def to_status(self) -> status_pb2.Status:
-        message = self.message.encode(errors="replace")[:MAX_MESSAGE_BYTES].decode(errors="ignore")
+        message = self.message.encode(errors="replace")[:MAX_TEXT_BYTES].decode(errors="ignore")
         status = status_pb2.Status(code=self.code.value[0], message=message)
         status.details.add().Pack(
             error_details_pb2.ErrorInfo(

@@ -1,11 +1,8 @@
 """The outbox: numbers committed events consecutively, then publishes them."""
 
-from contextlib import suppress
-
 import sqlalchemy as sa
 import structlog
 from nats.errors import Error as NatsError
-from nats.errors import MaxPayloadError
 from prometheus_client import Gauge
 from sqlalchemy.dialects.postgresql import insert
 
@@ -50,10 +47,10 @@ async def relay(db: Database, events: EventLog, broker: Broker) -> None:
             stream = await broker.stream()
             for event in await events.after(published):
                 # Consumers see the gap that one too large leaves, and fill it from `ListEvents`.
-                with suppress(MaxPayloadError):
+                if len(body := event.SerializeToString()) <= broker.most_bytes:
                     await stream.publish(
                         f"crewline.{event.service}.{event.type}",
-                        event.SerializeToString(),
+                        body,
                         headers={"Nats-Msg-Id": event.id, "traceparent": event.traceparent},
                     )
                 published = event.number

@@ -1,16 +1,29 @@
 """A process's settings, from `CREWLINE_*` variables."""
 
+import re
 import sys
-from pathlib import Path
-from typing import Literal, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import SecretStr, ValidationError, model_validator
+from pydantic import AfterValidator, FilePath, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 MIN_SECRET_LENGTH = 16
 _EXAMPLE_WORDS = ("changeme", "example", "placeholder", "replaceme", "yoursecret", "devsecret")
 
 SettingsT = TypeVar("SettingsT", bound="Settings")
+
+
+def _shaped(pattern: str, form: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if value and not re.fullmatch(pattern, value):
+            raise ValueError(f"It must look like {form}.")
+        return value
+
+    return AfterValidator(check)
+
+
+Listener = Annotated[str, _shaped(r".*:\d{1,5}", "HOST:PORT")]
+DatabaseUrl = Annotated[str, _shaped(r"postgres(ql)?://.*", "postgresql://USER@HOST/NAME")]
 
 
 def check_secret(variable: str, value: str, *, production: bool) -> None:
@@ -34,17 +47,17 @@ class Settings(BaseSettings):
 
     environment: Literal["local", "production"] = "production"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
-    listen: str = "127.0.0.1:50051"
-    health_listen: str = ""
-    metrics_listen: str = "127.0.0.1:9090"
+    listen: Listener = "127.0.0.1:50051"
+    health_listen: Listener = ""
+    metrics_listen: Listener = "127.0.0.1:9090"
     gates_address: str = "gates:50051"
     llm_gateway_address: str = "llm-gateway:50051"
     backlog_address: str = "backlog:50051"
     git_address: str = "git:50051"
     execution_address: str = "execution:50051"
-    tls_cert: Path | None = None
-    tls_key: Path | None = None
-    tls_ca: Path | None = None
+    tls_cert: FilePath | None = None
+    tls_key: FilePath | None = None
+    tls_ca: FilePath | None = None
 
     @property
     def production(self) -> bool:
@@ -69,7 +82,7 @@ class Settings(BaseSettings):
 
 
 class ServiceSettings(Settings):
-    database_url: str
+    database_url: DatabaseUrl
     nats_url: str
     service_token: SecretStr
 

@@ -12,4 +12,9 @@ _UNSAFE = re.compile(
 
 def visible(text: str) -> str:
     """The text, with whatever a screen would obey written out as an escape."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    return exactly(text.replace("\r\n", "\n"))
+
+
+def exactly(command: str) -> str:
+    """As `visible`, but a CR before a line's end shows too: to a shell it makes a difference."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], command)

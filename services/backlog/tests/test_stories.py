@@ -54,9 +54,12 @@ def test_a_story_follows_its_tasks(po, agent, events):
 
 
 @pytest.mark.rule("RN-048")
-def test_a_returned_story_waits_for_a_change(po, person, refused):
+def test_a_returned_story_waits_for_a_change(po, person, refused, events):
     po.task(story_key=po.story("Expire links").key)
     assert person.ReturnStory(key="S-1", reason="Say when").story.status == DRAFT
+    (returned,) = events("backlog.story_promotion_returned")
+    demoted = events("backlog.story_transitioned")[-1]
+    assert returned.time.ToNanoseconds() < demoted.time.ToNanoseconds()
     po.modules("api")
     assert po.edit("S-1", modules=["api"]).status == DRAFT
     assert not po.claim("api").key

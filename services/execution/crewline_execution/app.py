@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 import sqlalchemy as sa
+import structlog
 from prometheus_client import Gauge
 
 from crewline.execution.v1 import (
@@ -40,6 +41,8 @@ from crewline_execution.workflows import closing, delivery, documents, handoffs,
 from crewline_execution.workflows.reactions import react
 
 SANDBOX_READY = Gauge("crewline_sandbox_ready", "1 if this replica can run commands.")
+
+log = structlog.get_logger()
 
 
 class Settings(ServiceSettings):
@@ -101,6 +104,7 @@ async def wire(service: Service[Settings]) -> None:
     service.repeat(partial(anamnesis.run_due_rounds, platform), every=settings.anamnesis_seconds)
     service.repeat(partial(measure, platform), every=15, bell=closing.BELL)
     service.repeat(partial(_prune, platform), every=3600, bell=closing.BELL)
+    await service.set_ready(False)
     service.repeat(partial(_probe, service, workshop), every=300)
 
 
@@ -113,7 +117,8 @@ async def _probe(service: Service[Settings], workshop: Workshop) -> None:
     try:
         await workshop.probe()
         ready = True
-    except SandboxUnavailableError:
+    except SandboxUnavailableError as error:
+        log.warning("the sandbox doesn't work", error=str(error))
         ready = False
     SANDBOX_READY.set(ready)
     await service.set_ready(ready)

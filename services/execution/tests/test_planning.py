@@ -9,17 +9,10 @@ from crewline.execution.v1.sessions_pb2_grpc import SessionServiceStub
 from crewline_standin import call
 from harness import eventually
 from harness.deliveries import APPROVE, DONE, write
-from harness.planning import assign, hand_off, module_map, plan, rules, stories, story, task
+from harness.planning import ADR, assign, hand_off, module_map, plan, rules, stories, story, task
 
 pytestmark = pytest.mark.usefixtures("bound_model")
 
-ADR = {
-    "title": "Keep greetings in files",
-    "context": "They must last.",
-    "options": ["Files", "A database"],
-    "choice": "Files",
-    "consequences": "No server.",
-}
 DOCKERFILE = {"path": "Dockerfile", "content": "FROM busybox:1.36\nUSER 1000\n"}
 WORKFLOW = {"path": ".github/workflows/ci.yml", "content": "on: push\njobs: {}\n"}
 

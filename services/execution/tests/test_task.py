@@ -317,3 +317,39 @@ def test_neither_a_secret_nor_changed_ci_reaches_a_forge_unasked(job, model, git
     job.approve("git_push")
     warnings = job.item("git_merge")["action"]["proposal"]["git_merge"]["warnings"]
     assert any("possible secret" in warning for warning in warnings)
+
+
+@pytest.mark.rule("CL-34", "CL-35", "RN-050")
+def test_work_whose_push_was_denied_outlasts_the_delivery(job, model):
+    model.script([write("half.txt"), DONE], agent="dev-*")
+    job("policy", "deny", "GitPush")
+
+    assert job.task()["status"] == "blocked"
+    command = job.item("task_blocked")["detail"].split("`")[-2].split()
+    job("cancel", code=None)
+
+    assert job.status() == "cancelled"
+    assert "half.txt" in job(*command[1:]).out
+    assert not job.events("pr.gate_changed")
+
+
+@pytest.mark.rule("CL-25", "CL-24")
+def test_a_finding_that_the_user_overruled_doesnt_come_back_with_the_next_commit(job, model):
+    unsafe = write("run.py", "import subprocess\nsubprocess.call(input(), shell=True)\n")
+    model.script([unsafe, DONE], terminal("touch wait"), [write(), DONE], agent="dev-*")
+    model.script(APPROVE, agent="qa-*")
+    job.task()
+    assert "run.py:2" in model.seen(agent="dev-*")[1].news
+
+    job("gates", "overrule", "T-1", "--reason", "It is a shell.")
+    job.approve("terminal")
+
+    assert job.status() == "awaiting_merge"
+    assert len(model.seen(agent="dev-*")) == 3
+
+
+@pytest.mark.rule("CL-52")
+def test_a_card_shows_the_carriage_return_that_makes_two_commands_of_one(job, model):
+    model.script(terminal("echo a \\\r\ntouch x"), agent="dev-*")
+    job.task()
+    assert "echo a \\\\r\n" in job("inbox").out

@@ -9,7 +9,7 @@ from crewline.execution.v1.runs_pb2_grpc import RunServiceStub
 from crewline_common.payloads import unpack
 from crewline_standin import Reply, Usage, call
 from harness.deliveries import APPROVE, DONE, terminal, write
-from harness.planning import assign, hand_off, module_map, plan, rules, stories, story, task
+from harness.planning import ADR, assign, hand_off, module_map, plan, rules, stories, story, task
 
 pytestmark = pytest.mark.usefixtures("bound_model")
 DEV = "dev-[!l]*"
@@ -86,15 +86,35 @@ def test_twelve_tasks_with_a_conflict_land_with_one_approval(job, model):
 
 
 @pytest.mark.rule("CL-41")
-def test_in_per_task_mode_each_merge_is_the_users(job, model):
-    script_team(model, {"core": [task("First"), task("Second", "First")]})
+def test_in_per_task_mode_each_merge_is_the_users_and_an_adr_holds_up_none(job, model):
+    script_team(model, {"a": [task("First")], "b": [task("Second")]})
+    design = [module_map("a", "b"), assign(a=["T-1"], b=["T-2"]), call("propose_adr", **ADR)]
+    model.script([*design, hand_off()], agent="architect", match="Work")
+    resolve = terminal("sed -i '/^By /!d' README.md")
+    model.script(
+        lambda request: [write("README.md", f"By {request.task}.\n"), DONE],
+        [resolve, DONE],
+        agent=DEV,
+        match="T-",
+    )
     job("project", "set", "--landing", "per_task")
 
-    assert run(job) == "awaiting_merge"
-    job.approve("git_merge")
-    assert [path.name for path in job.clone().path.glob("T-*")] == ["T-1.txt"]
+    def merge(of):
+        job.status()
+        item = next(each for each in job.json("inbox") if each["scope"]["agent"].startswith(of))
+        job("approve", item["id"], code=None)
 
-    assert len(list(job.merge().path.glob("T-*"))) == 2
+    assert run(job) == "awaiting_merge"
+    merge("dev-")
+    assert (job.clone().path / "README.md").read_text() in ("By T-1.\n", "By T-2.\n")
+    merge("dev-")
+    while job.status() != "merged":
+        merge("architect")
+
+    merged = job.clone()
+    assert sorted((merged.path / "README.md").read_text().splitlines()) == ["By T-1.", "By T-2."]
+    assert list(merged.path.glob("docs/adr/*.md"))
+    assert job.delivery().merge_commit == merged.head
 
 
 @pytest.mark.rule("CL-41")
@@ -116,6 +136,7 @@ def test_a_modules_first_task_has_twice_the_cap_and_its_cap_blocks_it(job, model
     script_team(model, {"core": [task("First"), task("Second", "First")]})
     dear = [Reply(calls=(each,), usage=Usage(0, 30_000)) for each in (write("a"), write("b"), DONE)]
     model.script(*dear, agent=DEV, task="T-1")
+    model.script(*dear, agent=DEV, task="T-2")
     job("project", "set", "--task-cap", "0.50")
 
     assert run(job) == "blocked"
@@ -125,7 +146,7 @@ def test_a_modules_first_task_has_twice_the_cap_and_its_cap_blocks_it(job, model
     (blocked,) = job.payloads("task.gate_resolved")
     assert "cap of $1.00" in blocked.block.reason
     job("budget", "set", "3", "--task", "T-1")
-    assert job.status() == "awaiting_merge"
+    assert job.status() == "blocked"
     assert [each.turn for each in model.seen(agent=DEV, task="T-1")] == [0, 1, 2]
     limits = {
         limit["subject_id"]: limit
@@ -133,6 +154,8 @@ def test_a_modules_first_task_has_twice_the_cap_and_its_cap_blocks_it(job, model
         if limit["kind"] == "task"
     }
     assert limits["T-2"]["limit_micros"] == 500_000
+    job.deny("budget")
+    assert "T-2" in job.item("git_merge")["action"]["proposal"]["git_merge"]["warnings"][0]
 
 
 @pytest.mark.rule("RN-047")
@@ -198,12 +221,11 @@ def test_a_target_that_moved_into_conflict_comes_back_and_a_failed_revision_undo
         call("report_blocked", reason="I can't."),
         agent=DEV,
     )
-    model.script([write("README.md", "By a quick task.\n"), DONE], agent="dev-main")
+    unsafe = "import subprocess\nsubprocess.call(input(), shell=True)\n"
     assert run(job) == "awaiting_merge"
     stale = job.item("git_merge")["id"]
-    job.task()
-    (quick,) = (item["id"] for item in job.json("inbox") if item["id"] != stale)
-    job("approve", quick)
+    job.folder.commit({"README.md": "By the user.\n", "run.py": unsafe})
+    job("repo", "import")
 
     job("approve", stale, code=None)
     job.deny("git_merge", "Make it rhyme.")
@@ -214,4 +236,4 @@ def test_a_target_that_moved_into_conflict_comes_back_and_a_failed_revision_undo
     assert any("its revision was left out" in warning for warning in card["warnings"])
     job.approve("git_merge")
     lines = (job.clone().path / "README.md").read_text().splitlines()
-    assert sorted(lines) == ["By a quick task.", "By the team."]
+    assert sorted(lines) == ["By the team.", "By the user."]

@@ -32,9 +32,12 @@ SOUND = {
         ("OWNER_TOKEN", "c" * 16, "a token of its own"),
         ("SERVICE_TOKENS", '{"git": "zzz"}', "git in CREWLINE_SERVICE_TOKENS is shorter"),
         ("SERVICE_TOKENS", "git=zzz", "CREWLINE_SERVICE_TOKENS"),
+        ("DATABASE_URL", "mysql://me:zzz@db", "CREWLINE_DATABASE_URL: It must look like"),
+        ("METRICS_LISTEN", "zzz", "CREWLINE_METRICS_LISTEN: It must look like"),
+        ("TLS_CA", "zzz", "CREWLINE_TLS_CA: Path does not point to a file"),
     ],
 )
-def test_a_weak_secret_is_named_and_never_shown(monkeypatch, name, value, fault):
+def test_a_weak_secret_or_a_wrong_setting_is_named_and_never_shown(monkeypatch, name, value, fault):
     for variable, sound in SOUND.items():
         monkeypatch.setenv(variable, sound)
     assert load(Settings).production

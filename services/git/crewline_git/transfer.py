@@ -47,7 +47,7 @@ class Transfers:
             async for data in bundle:
                 yield pb.DownloadResponse(data=data)
 
-    async def release(self, request: pb.ReleaseRequest, caller: Caller) -> pb.ReleaseResponse:
+    async def forget(self, request: pb.ForgetRequest, caller: Caller) -> pb.ForgetResponse:
         refs = [private_ref(name.removesuffix("/")) for name in request.names]
         await (await self.registry.shelf.open(caller.scope.project_id)).delete_refs(refs)
-        return pb.ReleaseResponse()
+        return pb.ForgetResponse()

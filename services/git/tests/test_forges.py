@@ -199,3 +199,36 @@ def test_a_push_in_the_instant_of_the_merge_is_kept_and_reported(forge, repo, pu
     forge.before = teammate_pushes
     assert team.merge(pull, preview, approval).merged_untested
     assert repo.folder.git("ls-tree", "--name-only", "trunk").split()[1:] == ["a.py", "theirs.py"]
+
+
+@on_github
+@pytest.mark.rule("RN-078")
+def test_one_refused_protection_doesnt_skip_the_others(forge, repo, crewline):
+    def refuse_trunk(request):
+        if request.path.endswith("/trunk/protection"):
+            raise HttpError(403, "Resource not accessible by personal access token")
+
+    plan_id = crewline("repo", "plan", "--json").json["bootstrap"]["plan_id"]
+    forge.before = refuse_trunk
+    assert "Protect trunk" in crewline("repo", "approve", plan_id, code=1).err
+    crewline("repo", "acknowledge")
+    assert set(repo.protected) == {"dev", "qa"}
+
+
+@on_github
+def test_a_submodule_that_came_after_adoption_is_named(forge, repo, crewline, folder):
+    commit = folder.commit({".gitmodules": '[submodule "lib"]\npath = lib\nurl = ../lib\n'})
+    folder.git("push", "--quiet", repo.folder.path, f"{commit}:refs/heads/trunk")
+    assert "Submodules" in crewline("repo", "import", "--json").json["warnings"][0]
+
+
+@on_github
+def test_a_conflict_over_a_folder_is_one_although_git_names_no_file(forge, repo, team, tmp_path):
+    files = {name: f"{name}\n" * 9 for name in "ab"}
+    worktree = Folder.new(tmp_path / "worktree", {})
+    team.land(worktree, {f"old/{name}": text for name, text in files.items()})
+    team.work(worktree, "crewline/T-1", {"old/c": "c\n"})
+    moved = {f"{name}/{name}": text for name, text in files.items()}
+    team.land(worktree, moved | {f"old/{name}": None for name in files})
+
+    assert team.preview(team.open("crewline/T-1")).conflicts

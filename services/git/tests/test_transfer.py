@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from crewline.git.v1.transfer_pb2 import DownloadRequest, ReleaseRequest, UploadRequest
+from crewline.git.v1.transfer_pb2 import DownloadRequest, ForgetRequest, UploadRequest
 from crewline.git.v1.transfer_pb2_grpc import TransferServiceStub
 from crewline_git.store.bare import WRITES_BETWEEN_REPACKS
 from forges.folders import Folder
@@ -58,7 +58,7 @@ def test_a_private_name_is_no_branch_and_lasts_until_it_is_released(team, folder
     for name in ("checkpoints/a/1", "checkpoints/a/2", "checkpoints/ab"):
         upload(team, folder.head, b"", name)
     assert len(crewline("repo", "branches", "--json").json["branches"]) == 1
-    team.transfer.Release(ReleaseRequest(names=["checkpoints/a", "unknown"], **team.id))
+    team.transfer.Forget(ForgetRequest(names=["checkpoints/a", "unknown"], **team.id))
     assert downloaded(team, "checkpoints/ab")
     with refused("NOT_FOUND"):
         downloaded(team, "checkpoints/a/2")

@@ -15,7 +15,7 @@ from crewline.llm.v1 import (
     reports_pb2,
 )
 from crewline_common.service import Service
-from crewline_common.settings import ServiceSettings
+from crewline_common.settings import Listener, ServiceSettings
 from crewline_common.vault import Vault
 from crewline_llm import openai_api
 from crewline_llm.bindings.rpcs import Bindings
@@ -36,7 +36,7 @@ from crewline_llm.reports.rpcs import Reports
 class Settings(ServiceSettings):
     master_key: SecretStr
     previous_master_key: SecretStr | None = None
-    http_listen: str = "127.0.0.1:8080"
+    http_listen: Listener = "127.0.0.1:8080"
     hold_seconds: float = Field(default=20, ge=1, le=45)
     """How long a hold outlives a gateway that has stopped renewing it."""
 

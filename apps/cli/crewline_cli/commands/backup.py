@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
+import psutil
 import typer
 
 from crewline_cli.errors import CommandError
 from crewline_cli.output import Json, emit, note, say
+from crewline_cli.paths import expanded
 from crewline_cli.stack import archive, control, idle
 from crewline_cli.stack.home import PREVIOUS_MASTER_KEY, Home
 
@@ -30,11 +32,12 @@ def backup(
     The file holds the key to your stored credentials, so keep it as you would a password.
     """
     home = _private_home()
-    if (home.root / "uses-given-database").exists() and not home.data("postgres").exists():
+    home.check_secrets()
+    if home.given_database_mark.exists():
         raise CommandError(_GIVEN_DATABASE)
     if not home.data("postgres").exists():
         raise CommandError(f"There is nothing to back up in {home.root}.")
-    file = (file or Path()).expanduser().absolute()
+    file = expanded(file or Path()).absolute()
     if file.is_dir():
         file /= time.strftime("crewline-%Y%m%d-%H%M%S.zip")
     if not file.parent.is_dir():
@@ -64,7 +67,7 @@ def restore(
             f"{home.root} holds an install already. Use --force to move it aside, or set "
             "CREWLINE_HOME to another folder."
         )
-    with archive.unpacked(home, file.expanduser()) as staged, _interrupted(home):
+    with archive.unpacked(home, expanded(file)) as staged, _interrupted(home):
         aside = archive.swap_in(home, staged)
     if as_json:
         emit({"home": home.root, "replaced": aside})
@@ -101,7 +104,11 @@ def _private_home() -> Home:
 
 @contextmanager
 def _interrupted(home: Home) -> Iterator[None]:
+    """A stack that was running starts again with its own settings, which cron's may not be."""
     was_running, kept = control.current(home), idle.kept_running(home)
+    settings = dict(os.environ)
+    if was_running and was_running.supervisor:
+        settings = psutil.Process(was_running.supervisor).environ()
     if was_running:
         note("Stopping the local stack for a moment.")
     try:
@@ -109,4 +116,4 @@ def _interrupted(home: Home) -> Iterator[None]:
             yield
     finally:
         if was_running:
-            control.start(home, keep=kept)
+            control.start(home, keep=kept, settings=settings)

@@ -80,7 +80,7 @@ def inherit(
     install = connect()
     slot, whose = _slot(install, project, agent, area, session, embedding)
     try:
-        install.stub(BindingServiceStub).DeleteBinding(bindings_pb2.DeleteBindingRequest(**slot))
+        install.stub(BindingServiceStub).RemoveBinding(bindings_pb2.RemoveBindingRequest(**slot))
     except CrewlineError as error:
         if error.reason != REASON_NOT_FOUND:
             raise

@@ -14,6 +14,7 @@ from crewline.gates.v1.projects_pb2 import (
     UpdateSettingsRequest,
 )
 from crewline.gates.v1.projects_pb2_grpc import ProjectServiceStub
+from crewline.git.v1.repositories_pb2 import PROVENANCE_ADOPTED
 from crewline_cli import checkout
 from crewline_cli.commands.repo import adopt
 from crewline_cli.delivery.crew import Crew, patiently
@@ -186,6 +187,13 @@ def _existing_project(
         project = choose_project(install, None)
     except UsageError as error:
         raise UsageError(f"{error} A new name starts a new project.") from None
+    repository = checkout.repository_of(install, project.id)
+    adopted = repository and repository.provenance == PROVENANCE_ADOPTED
+    if adopted and project.id not in checkout.projects_of(install, "."):
+        raise UsageError(
+            f"To build this in the repository of {project.name}, add `-p {project.name}`. "
+            "To start a new project, give -p a new name."
+        )
     note(f"Adding to {project.name}. To start a new project instead, name it with -p.")
     return project
 

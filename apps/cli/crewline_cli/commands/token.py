@@ -28,9 +28,7 @@ OfUser = Annotated[
 def create(
     name: Annotated[
         str,
-        typer.Option(
-            "--service", "--name", metavar="NAME", help="What uses it, as spend shows it."
-        ),
+        typer.Option("--service", metavar="NAME", help="What uses it, as spend shows it."),
     ] = "",
     days: Annotated[int | None, typer.Option(min=1, max=3650, help="Let it expire.")] = None,
     personal: Personal = False,

@@ -71,7 +71,7 @@ def pull(project: ProjectOption = None, as_json: Json = False) -> None:
     pulled = checkout.pull(crew.install, crew.project.id)
     match pulled.outcome:
         case "up_to_date":
-            say(f"{pulled.path} has all of the merged work.")
+            say(f"{pulled.path} has all of the work that has merged for {pulled.branch}.")
         case "fast_forwarded":
             say(f"Fast-forwarded {pulled.branch} in {pulled.path} to {pulled.commit[:10]}.")
         case "branched":

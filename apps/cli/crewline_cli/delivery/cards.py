@@ -24,6 +24,7 @@ from crewline_cli.documents import enum_word, plain
 from crewline_cli.spending import many
 from crewline_common.errors import CrewlineError
 from crewline_common.money import dollars
+from crewline_common.visible import exactly
 
 MERGE = "git_merge"
 SHORT_DIFF_LINES = 300
@@ -113,7 +114,7 @@ class Cards:
             self.console.print(line((f"  {label}: ", "dim"), (value, style)))
 
     def _terminal(self, terminal: Terminal) -> None:
-        quote(self.console, terminal.command, "bold")
+        quote(self.console, exactly(terminal.command), "bold")
         if terminal.unsandboxed:
             self._fact("Runs", "on this machine, with NO sandbox", "bold red")
         else:
@@ -126,22 +127,27 @@ class Cards:
         for module in plan.modules:
             size = f"{many(module.tasks, 'task')}, {many(module.agents, 'agent')}"
             self._fact(f"Module {module.name}", f"{size}. {module.reason}".strip())
-        self._fact("Setup command", plan.setup_command)
-        self._fact("Test command", plan.test_command)
-        self._fact("Start command", plan.start_command)
+        self._fact("Setup command", exactly(plan.setup_command))
+        self._fact("Test command", exactly(plan.test_command))
+        self._fact("Start command", exactly(plan.start_command))
         self._fact("Cap per task", dollars(plan.task_cap_micros))
         self._fact("Dev work costs at most", dollars(plan.dev_ceiling_micros), "bold")
         self._fact("QA costs at most", dollars(plan.qa_ceiling_micros), "bold")
         self._fact("Budget left, which holds regardless", dollars(plan.budget_left_micros))
 
-    def _merge(self, merge: GitMerge) -> None:
-        diff = merge_diff(self.crew, merge)
+    def _diff(self, diff: GetDiffResponse) -> None:
         whole = changed_lines(diff) <= self.most_diff_lines
         if whole:
             print_diff(diff)
         print_stat(self.console, diff)
         if not whole:
             self.console.print(line(("  `crewline diff` shows every line.", "dim")))
+
+    def _merge(self, merge: GitMerge) -> None:
+        try:
+            self._diff(merge_diff(self.crew, merge))
+        except CrewlineError as error:
+            self._fact("The diff couldn't be read", error.message, "bold red")
         self._fact(
             "Merges",
             f"{merge.source_commit[:10]} into {merge.target_branch} at {merge.target_commit[:10]}",

@@ -2,10 +2,10 @@
 
 import os
 import sys
-from pathlib import Path
 
 from crewline_cli.errors import UsageError
 from crewline_cli.money import parse_usd
+from crewline_cli.paths import expanded
 
 MOST_CHARACTERS = 200_000
 _MOST_BYTES = 4 * MOST_CHARACTERS
@@ -16,7 +16,7 @@ def read_argument(typed: str, what: str) -> str:
     if typed == "-":
         typed = _decoded(sys.stdin.buffer.read(_MOST_BYTES + 1), "Standard input")
     elif typed.startswith("@") and _names_file(typed[1:]):
-        with Path(typed[1:]).expanduser().open("rb") as file:
+        with expanded(typed[1:]).open("rb") as file:
             typed = _decoded(file.read(_MOST_BYTES + 1), typed[1:])
     text = typed.replace("\r\n", "\n").replace("\r", "\n").strip()
     if not text:
@@ -34,7 +34,7 @@ def parse_budget(typed: str) -> int:
 
 def _names_file(name: str) -> bool:
     """`@idea.md` does, even if it is missing. `@property is slow` is a sentence."""
-    return len(name.split()) == 1 or os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111
+    return len(name.split()) == 1 or os.path.exists(expanded(name))  # noqa: PTH110
 
 
 def _decoded(content: bytes, source: str) -> str:

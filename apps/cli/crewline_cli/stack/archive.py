@@ -23,7 +23,7 @@ FORMAT = 1
 MANIFEST = "crewline-backup.json"
 DUMP = "database.dump"
 _KEPT = ("secrets.json", "workspace.json", "data/git")
-_REPLACED = ("data", "secrets.json", "workspace.json", "uses-given-database")
+_REPLACED = ("data", "secrets.json", "workspace.json")
 
 
 def holds_data(home: Home) -> bool:
@@ -69,7 +69,7 @@ def swap_in(home: Home, staged: Home) -> Path | None:
     had_data = holds_data(home)
     aside = Path(tempfile.mkdtemp(dir=home.root, prefix=time.strftime("replaced-%Y%m%d-")))
     for source, target in ((home.root, aside), (staged.root, home.root)):
-        for name in _REPLACED:
+        for name in (*_REPLACED, home.given_database_mark.name):
             if (source / name).exists():
                 (source / name).rename(target / name)
     if had_data:

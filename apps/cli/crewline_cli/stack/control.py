@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from crewline_cli.output import note
@@ -26,7 +26,7 @@ def current(home: Home) -> State | None:
         return None if vacancy else State.load(home) or State(Phase.STARTING, supervisor=0)
 
 
-def start(home: Home, *, keep: bool = False) -> State:
+def start(home: Home, *, keep: bool = False, settings: Mapping[str, str] = os.environ) -> State:
     """Returns once the stack is ready. Unless kept, it stops by itself when it is idle."""
     idle.mark_in_use(home)
     awaited = False
@@ -40,7 +40,7 @@ def start(home: Home, *, keep: bool = False) -> State:
                 )
             if vacancy:
                 state = None
-                _spawn(home, vacancy)
+                _spawn(home, vacancy, settings)
         if keep:
             idle.keep_running(home, True)
         if state and state.phase is Phase.READY:
@@ -92,20 +92,20 @@ def _vacancy(home: Home) -> Iterator[int | None]:
         yield vacancy
 
 
-def _spawn(home: Home, lock: int) -> None:
+def _spawn(home: Home, lock: int, settings: Mapping[str, str]) -> None:
     from crewline_cli.stack.local import prepare
 
     idle.idle_seconds()
-    prepare(home)
+    prepare(home, settings)
     note("Starting the local stack.")
     State.forget(home)
     idle.keep_running(home, False)
-    own = {name: value for name, value in os.environ.items() if name.startswith("CREWLINE_")}
+    own = {name: value for name, value in settings.items() if name.startswith("CREWLINE_")}
     with home.log("supervisor").open("ab") as log:
         subprocess.run(
             # The shell leaves at once, so that the supervisor is nobody's child.
             ["/bin/sh", "-c", '"$0" -u -P -m crewline_cli.stack.supervisor &', sys.executable],
-            env=inherited(os.environ)
+            env=inherited(settings)
             | own
             | {"CREWLINE_HOME": str(home.root), "CREWLINE_TOOLS_DIR": str(home.tools)}
             | {"GRPC_ENABLE_FORK_SUPPORT": "0"},

@@ -13,6 +13,7 @@ from typing import Any
 
 import platformdirs
 
+from crewline_cli.paths import expanded
 from crewline_cli.stack import StackError
 
 PREVIOUS_MASTER_KEY = "previous_master_key"
@@ -25,12 +26,17 @@ class Home:
     @classmethod
     def current(cls) -> "Home":
         chosen = os.environ.get("CREWLINE_HOME") or platformdirs.user_data_dir("crewline")
-        return cls(Path(chosen).expanduser().resolve())
+        return cls(expanded(chosen).resolve())
 
     @property
     def tools(self) -> Path:
         """Where programs that the machine lacks are fetched to."""
-        return Path(os.environ.get("CREWLINE_TOOLS_DIR") or self.root / "tools").absolute()
+        return Path(os.environ.get("CREWLINE_TOOLS_DIR") or self.root / "tools").resolve()
+
+    @property
+    def given_database_mark(self) -> Path:
+        """Exists once the install has run on a PostgreSQL of the user's own."""
+        return self.root / "uses-given-database"
 
     @property
     def run(self) -> Path:
@@ -70,6 +76,13 @@ class Home:
             draft.flush()
             os.fsync(draft.fileno())
         Path(draft.name).replace(self.root / name)
+
+    def check_secrets(self) -> None:
+        if self.data("postgres").exists() and not self.read("secrets.json"):
+            raise StackError(
+                f"{self.root / 'secrets.json'} is missing, and the data beside it can't be opened "
+                "without it. Put it back, or run `crewline restore`."
+            )
 
     def secret(self, name: str) -> str:
         """The secret of this name, generated the first time that it is asked for."""

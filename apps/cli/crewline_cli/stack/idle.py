@@ -78,11 +78,13 @@ class IdleClock:
 
     def _total(self, service: str, metric: str) -> float:
         """NaN, which never looks idle, if the service can't say."""
+        from prometheus_client.parser import text_string_to_metric_families
+
         try:
             text = health.fetch(last_address(self._home, f"{service}/metrics"), "/metrics")
         except (OSError, http.client.HTTPException):
             return float("nan")
-        samples = [
-            line for line in text.splitlines() if line.startswith((f"{metric} ", f"{metric}{{"))
-        ]
-        return sum(float(sample.rpartition(" ")[2]) for sample in samples)
+        samples = (
+            each for family in text_string_to_metric_families(text) for each in family.samples
+        )
+        return sum(sample.value for sample in samples if sample.name == metric)

@@ -7,16 +7,11 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from crewline_cli.stack import StackError, health
+from crewline_cli.stack.given_database import create_schemas, within
 from crewline_cli.stack.home import PREVIOUS_MASTER_KEY, Home
 from crewline_cli.stack.nats import Nats
 from crewline_cli.stack.ports import Ports
-from crewline_cli.stack.postgres import (
-    Postgres,
-    create_schemas,
-    fetch_programs,
-    find_programs,
-    within,
-)
+from crewline_cli.stack.postgres import Postgres, fetch_programs, find_programs
 from crewline_cli.stack.process import Process
 from crewline_cli.stack.programs import BUBBLEWRAP, NATS
 from crewline_cli.stack.services import EVERYTHING, SERVICES, address_variable, inherited
@@ -118,29 +113,25 @@ class LocalStack:
         self.ports.release()
 
 
-def prepare(home: Home) -> None:
+def prepare(home: Home, settings: Mapping[str, str]) -> None:
     """Sets up a given database and fetches missing programs, where the user can see it happen."""
-    given = home.root / "uses-given-database"
-    if home.data("postgres").exists() and not home.read("secrets.json"):
+    home.check_secrets()
+    if url := settings.get("CREWLINE_DATABASE_URL"):
+        create_schemas(url)
+        home.given_database_mark.touch()
+    elif home.given_database_mark.exists():
         raise StackError(
-            f"{home.root / 'secrets.json'} is missing, and the data beside it can't be opened "
-            "without it. Put it back, or run `crewline restore`."
-        )
-    if os.environ.get("CREWLINE_DATABASE_URL"):
-        create_schemas(os.environ["CREWLINE_DATABASE_URL"])
-        given.touch()
-    elif given.exists() and not home.data("postgres").exists():
-        raise StackError(
-            f"The install in {home.root} keeps its data in a PostgreSQL of yours. "
-            "Set CREWLINE_DATABASE_URL to it again."
+            f"The install in {home.root} keeps its data in a PostgreSQL of yours. Set "
+            f"CREWLINE_DATABASE_URL to it again, or delete {home.given_database_mark} to use a "
+            "private one."
         )
     elif not find_programs(home):
         fetch_programs(home)
-    if not os.environ.get("CREWLINE_NATS_URL"):
+    if not settings.get("CREWLINE_NATS_URL"):
         NATS.require(home.tools)
-    elif not health.greets(os.environ["CREWLINE_NATS_URL"]):
+    elif not health.greets(settings["CREWLINE_NATS_URL"]):
         raise StackError("No NATS server answers at CREWLINE_NATS_URL (nats://HOST:PORT).")
-    if wants_bubblewrap(os.environ) and not os.environ.get("CREWLINE_BWRAP"):
+    if wants_bubblewrap(settings) and not settings.get("CREWLINE_BWRAP"):
         BUBBLEWRAP.require(home.tools)
 
 

@@ -31,7 +31,7 @@ _INHERITED = """
     SSL_CERT_* *_CA_BUNDLE GIT_SSL_CA* NODE_EXTRA_CA_CERTS GRPC_DEFAULT_SSL_ROOTS_FILE_PATH
     PIP_CERT PIP_INDEX_URL PIP_EXTRA_INDEX_URL UV_DEFAULT_INDEX NPM_CONFIG_REGISTRY GOPROXY
     PYENV_ROOT NVM_DIR CARGO_HOME RUSTUP_HOME GOROOT JAVA_HOME
-    HF_HOME HF_ENDPOINT HF_HUB_* OTEL_* CREWLINE_*
+    HF_HOME HF_ENDPOINT HF_HUB_* FASTEMBED_CACHE_PATH OTEL_* CREWLINE_*
 """.split()  # noqa: SIM905
 _WITHHELD = ("CREWLINE_*TOKEN", "CREWLINE_DATABASE_URL", "CREWLINE_TLS_*", "CREWLINE_*MASTER_KEY")
 
@@ -47,12 +47,6 @@ def inherited(environment: Mapping[str, str]) -> dict[str, str]:
         for name, value in environment.items()
         if among(_INHERITED, name) and not among(_WITHHELD, name)
     }
-
-
-def with_callees(names: Iterable[str]) -> list[str]:
-    """These services and the ones that they call, callees first."""
-    needed = {each for name in names for each in (name, *EVERYTHING[name].calls)}
-    return [name for name in EVERYTHING if name in needed]
 
 
 def address_variable(name: str) -> str:

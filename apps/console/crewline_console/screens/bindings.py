@@ -69,7 +69,7 @@ async def picker(visit: Visit) -> web.Response:
         slot=slot,
         fit_only=fit_only,
         current=current,
-        hides_current=bool(current) and all(model.id != current for model in fit),
+        hides_current=any(model.id == current and model not in fit for model in listed.models),
         models=usable_first(each for each in fit if form.text("q").lower() in each.id.lower()),
     )
 
@@ -79,9 +79,9 @@ async def bind(visit: Visit) -> web.Response:
     form, bindings = visit.form, visit.peers.bindings
     level, subject = form.choice("level", pb.BindingLevel), form.text("subject")
     if form.ticked("inherit"):
-        request = pb.DeleteBindingRequest(**visit.where, level=level, subject=subject)
+        request = pb.RemoveBindingRequest(**visit.where, level=level, subject=subject)
         # One that inherits already is as it was asked to be.
-        await unless(bindings.DeleteBinding(request), REASON_NOT_FOUND)
+        await unless(bindings.RemoveBinding(request), REASON_NOT_FOUND)
         return visit.done(f"{subject or 'It'} inherits its model.")
     if form.ticked("switch_on"):
         await switch_model(visit, form.text("model"), active=True)

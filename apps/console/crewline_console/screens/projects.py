@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 from aiohttp import web
 
+from crewline.common.v1.errors_pb2 import REASON_NO_REPOSITORY
 from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_RUN, DELIVERY_KIND_TASK
 from crewline.gates.v1.projects_pb2 import CreateProjectRequest, ListProjectsRequest, Project
-from crewline.git.v1.repositories_pb2 import AdoptRepositoryRequest
+from crewline.git.v1.repositories_pb2 import AdoptRepositoryRequest, GetRepositoryRequest
 from crewline.llm.v1.bindings_pb2 import ResolveBindingRequest
 from crewline.llm.v1.reports_pb2 import GetSummaryRequest
 from crewline_common.errors import invalid, not_found
 from crewline_common.names import name_from_idea, unused
+from crewline_console.peers import unless
 from crewline_console.screens.conversation import delivery_request
 from crewline_console.standing import read_standing
 from crewline_console.visit import WORKSPACE, Screens, Visit
@@ -68,15 +70,8 @@ async def create(visit: Visit) -> web.Response:
             "The console can't read your disk. To work on a folder, run "
             "`crewline project create NAME --repo PATH`, and it will be here."
         )
-    taken = [project.name for project in await list_projects(visit, visit.workspace.id)]
     usual = url.rstrip("/").rpartition("/")[2].removesuffix(".git") or name_from_idea(delivery.text)
-    # Sending the form again after a failure further on gives the same project.
-    creation = CreateProjectRequest(
-        workspace_id=visit.workspace.id,
-        name=form.text("name") or unused(usual, taken),
-        request_id=form.request_id,
-    )
-    project = (await peers.projects.CreateProject(creation)).project
+    project = await _project_for(visit, usual)
     if url:
         adoption = AdoptRepositoryRequest(project_id=project.id, url=url, as_is=True)
         await peers.repositories.AdoptRepository(adoption, timeout=ADOPTION_SECONDS)
@@ -84,3 +79,20 @@ async def create(visit: Visit) -> web.Response:
         delivery.project_id = project.id
         await peers.deliveries.StartDelivery(delivery)
     return visit.done(go_to=f"/p/{project.id}")
+
+
+async def _project_for(visit: Visit, usual_name: str) -> Project:
+    """A new project, or the empty one of that name which a failed start has left."""
+    peers, typed = visit.peers, visit.form.text("name")
+    taken = {each.name: each for each in await list_projects(visit, visit.workspace.id)}
+    if namesake := taken.get(typed or usual_name):
+        request = GetRepositoryRequest(project_id=namesake.id)
+        adopted = await unless(peers.repositories.GetRepository(request), REASON_NO_REPOSITORY)
+        if not adopted and not (await read_standing(peers, namesake.id)).delivery:
+            return namesake
+    creation = CreateProjectRequest(
+        workspace_id=visit.workspace.id,
+        name=typed or unused(usual_name, list(taken)),
+        request_id=visit.form.request_id,
+    )
+    return (await peers.projects.CreateProject(creation)).project

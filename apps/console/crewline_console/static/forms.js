@@ -13,6 +13,8 @@ export function sendForms() {
     if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
     send(form, event.submitter);
   });
+  // Once edited, it is another request.
+  document.addEventListener("input", ({ target }) => delete target.form?.dataset.requestId);
   document.addEventListener("change", ({ target }) => {
     if ("submit" in target.dataset) target.form.requestSubmit();
   });

@@ -19,10 +19,9 @@ function button(decision) {
 function write(chosen) {
   const field = chosen?.form.querySelector("textarea, [name=amount]");
   if (!field) return chosen?.click();
-  for (const each of chosen.form.querySelectorAll("button")) {
-    each.toggleAttribute("data-chosen", each === chosen);
-  }
   field.focus();
+  chosen.dataset.chosen = "";
+  field.addEventListener("blur", () => delete chosen.dataset.chosen, { once: true });
 }
 
 const KEYS = {

@@ -127,8 +127,9 @@ def story_line(story: Story) -> str:
     status = StoryStatus.Name(story.status).removeprefix("STORY_STATUS_").lower()
     lacks = f"lacks {' and '.join(story.lacks)}" if story.lacks else ""
     waits = "the user is asked to promote it" * story.proposed_ready
+    returned = f"the user sent it back: {story.return_reason}" * story.returned
     places = ", ".join(story.rule_keys), ", ".join(story.modules)
-    return _tagged(story.key, story.title, status, *places, lacks, waits)
+    return _tagged(story.key, story.title, status, *places, lacks, waits, returned)
 
 
 def task_line(task: Task) -> str:

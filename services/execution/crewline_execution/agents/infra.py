@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from crewline.backlog.v1.artifacts_pb2 import GetArchitectureRequest
 from crewline_execution.agents import repository_tools
-from crewline_execution.agents.handing_off import hand_off
+from crewline_execution.agents.handing_off import hand_off, rest_once_handed_off
 from crewline_execution.runs.agent import Agent
 from crewline_execution.runs.tools import Arguments, Ending, Result, Tool, ToolError
 from crewline_execution.runs.turn import Turn
@@ -106,7 +106,12 @@ async def _facts(turn: Turn) -> dict[str, Any]:
     }
 
 
-INFRA = Agent("infra", (ProposeInfraFiles, HandOff, *repository_tools.READING), _facts)
+INFRA = Agent(
+    "infra",
+    (ProposeInfraFiles, HandOff, *repository_tools.READING),
+    _facts,
+    at_rest=rest_once_handed_off,
+)
 WORKFLOWS = Agent(
     "infra-workflows",
     (EmitWorkflowFiles, *repository_tools.READING),

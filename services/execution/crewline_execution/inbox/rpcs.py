@@ -149,7 +149,7 @@ class Inbox:
                         reason="Let pass from the inbox.",
                     )
                 )
-            case "budget", _ if askers:
+            case "budget", "approved" | "answered" if askers:
                 await peers.limits.SetLimit(_raised(askers[0], decision))
             case _:
                 return False

@@ -80,7 +80,7 @@ def suggested_raise(limit: Limit) -> int:
     return -(-micros // 10_000) * 10_000
 
 
-def for_budget(limit: Limit, message: str) -> Wait:
+def for_budget(limit: Limit, message: str, deny_label: str = "") -> Wait:
     """All the runs that one limit stops share one item in the inbox."""
     kind = LimitKind.Name(limit.kind).removeprefix("LIMIT_KIND_").lower()
     item = InboxItem(
@@ -90,6 +90,7 @@ def for_budget(limit: Limit, message: str) -> Wait:
         least_role=ROLE_MAINTAINER,
         approve_label=f"Raise it to {dollars(suggested_raise(limit))}",
         answer_label="Raise it to another amount",
+        deny_label=deny_label,
         asks_amount=True,
         origin=ORIGIN_POLICY,
     )

@@ -182,10 +182,14 @@ class Work:
     def ask(self, item: InboxItem, *, recheck: float | None = None) -> Answer:
         """Puts a question in the inbox and waits. Gives the answer when the step is repeated."""
         item.id = self.item_id(item.type)
-        if self.run.answer and (answer := Answer(**self.run.answer)).item_id == item.id:
+        if answer := self.answer_to(item):
             return answer
         item.least_role = item.least_role or ROLE_DEVELOPER
         raise Wait("waiting for you", ask=item, recheck=recheck)
+
+    def answer_to(self, item: InboxItem | None) -> Answer | None:
+        answer = Answer(**self.run.answer) if self.run.answer else None
+        return answer if answer and item and answer.item_id == item.id else None
 
     def item_id(self, purpose: str, prefix: str = "ask") -> str:
         return derived_id(prefix, self.request_id(purpose))

@@ -9,6 +9,7 @@ from crewline.execution.v1.inbox_pb2 import InboxItem
 from crewline_execution.text import bullets, one_line
 
 CANCEL = "Cancel the delivery"
+LEAVE_OUT = "Leave it out"
 
 
 def commands(listed: str) -> InboxItem:
@@ -66,7 +67,7 @@ def blocked(task: Task) -> InboxItem:
         detail=block.diagnosis + kept,
         approve_label="Try again",
         answer_label="Unblock it with a hint",
-        deny_label="Leave it out",
+        deny_label=LEAVE_OUT,
         origin=block.origin,
     )
 

@@ -1,5 +1,7 @@
 """The path that every change takes: commit, push, pull request, QA, SecOps, landing."""
 
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeVar
 
 import sqlalchemy as sa
@@ -23,7 +25,7 @@ from crewline_execution.runs import queue
 from crewline_execution.runs.tables import runs
 from crewline_execution.runs.waits import RECHECK_SECONDS, Wait
 from crewline_execution.runs.work import Work
-from crewline_execution.sandbox import SandboxError
+from crewline_execution.sandbox import Finding, SandboxError
 from crewline_execution.workflows import asks, landing, repository, testing, verdicts
 from crewline_execution.workflows.flow import Flow, Stage
 from crewline_execution.workflows.repository import DeniedError
@@ -35,6 +37,8 @@ class Change(BaseModel):
     branch: str = ""
     target: str = ""
     base: str = ""
+    taken_in: str = ""
+    """A commit of the user's branch that was merged into it."""
     commit: str = ""
     pull_request_id: str = ""
     attempt: int = 0
@@ -52,6 +56,7 @@ class Change(BaseModel):
 
 
 ChangeT = TypeVar("ChangeT", bound=Change)
+Scan = Callable[[str, str], Awaitable[list[Finding]]]
 
 
 class ChangeFlow(Flow[ChangeT]):
@@ -124,7 +129,7 @@ class ChangeFlow(Flow[ChangeT]):
     async def _held_back_for_secrets(self) -> bool:
         """Nothing that looks like a secret reaches a forge unless the user says so."""
         work, change = self.work, self.state
-        found = await repository.secrets_bound_for_a_forge(work, change.base, change.commit)
+        found = await self._own_findings(partial(repository.secrets_bound_for_a_forge, work))
         if not (found := [each for each in found if each.fingerprint not in change.accepted]):
             return False
         listed = verdicts.listed(map(verdicts.from_scanner, found))
@@ -189,9 +194,8 @@ class ChangeFlow(Flow[ChangeT]):
             ):
                 change.accepted = sorted({*change.accepted, *prints})
         try:
-            found = await work.platform.workshop.scan(
-                await work.environment(), change.base, change.commit
-            )
+            scan = partial(work.platform.workshop.scan, await work.environment())
+            found = await self._own_findings(scan)
         except SandboxError as error:
             return await self.give_up(
                 "A scanner couldn't run.", str(error), ORIGIN_INFRA, self.gates
@@ -200,6 +204,15 @@ class ChangeFlow(Flow[ChangeT]):
         if blocking := [each.fingerprint for each in found if each.blocking]:
             change.scanned[change.commit] = blocking
         await self._rule(verdicts.of_scan(found))
+
+    async def _own_findings(self, scan: Scan) -> list[Finding]:
+        """Those that the change adds, and didn't merely take in from the user's branch."""
+        change = self.state
+        found = await scan(change.base, change.commit)
+        if not (found and change.taken_in):
+            return found
+        own = {each.fingerprint for each in await scan(change.taken_in, change.commit)}
+        return [each for each in found if each.fingerprint in own]
 
     async def _rule(self, verdict: pb.Verdict) -> None:
         verdict.commit = self.state.commit
@@ -255,7 +268,10 @@ class ChangeFlow(Flow[ChangeT]):
 
     @property
     def _landing_queue(self) -> tuple[queue.Condition, ...]:
-        return runs.c.delivery_id == self.work.delivery.id, runs.c.stage == "land", ~runs.c.finished
+        landing = runs.c.delivery_id == self.work.delivery.id, runs.c.stage == "land"
+        # An ADR that waits for the user mustn't keep the tasks from being put to them.
+        alike = runs.c.kind == self.work.run.kind if self.merge_is_the_users else sa.true()
+        return *landing, alike, ~runs.c.finished
 
     async def on_leaving(self, tx: Transaction) -> None:
         await super().on_leaving(tx)

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from crewline.backlog.v1.tasks_pb2 import ReleaseTasksRequest
 from crewline.execution.v1.deliveries_pb2 import DeliveryStatus
-from crewline.git.v1.transfer_pb2 import ReleaseRequest
+from crewline.git.v1.transfer_pb2 import ForgetRequest
 from crewline_common.database import Row, ring
 from crewline_execution import roster
 from crewline_execution.deliveries import records
@@ -22,8 +22,8 @@ BELL = "delivery finished"
 
 
 async def release_checkpoints(work: Work) -> None:
-    await work.peers.transfer.Release(
-        ReleaseRequest(project_id=work.project_id, names=[work.delivery.id])
+    await work.peers.transfer.Forget(
+        ForgetRequest(project_id=work.project_id, names=[work.delivery.id])
     )
 
 

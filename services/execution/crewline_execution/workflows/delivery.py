@@ -165,8 +165,14 @@ class DeliveryFlow(Flow[DeliveryState]):
         if not any(run.kind == task.KIND for run in landed):
             return await self._stop("None of its tasks landed.")
         if self.state.lands_on == self.delivery.target_branch:
-            self.state.merge_commit = self.delivery.head_commit
-            return await self.go(self.finish)
+            last = max(landed, key=lambda run: run.stage_time)
+            self.state.merge_commit = last.state["merge_commit"] or self.delivery.head_commit
+            async with (
+                self.moving_to(self.finish) as tx,
+                records.editing(tx, self.delivery.id) as stored,
+            ):
+                stored.head_commit = self.state.merge_commit
+            return None
         await self.go(self.seal)
 
     async def _busy(self) -> bool:

@@ -53,9 +53,12 @@ async def keep_on_branch(work: Work, run_id: str, agent: str, branch: str, title
     return ""
 
 
-async def keep_attempt(work: Work, run_id: str, attempt: int) -> None:
-    """Under a name that outlasts the delivery."""
+async def keep_attempt(work: Work, run_id: str, attempt: int) -> str:
+    """Gives a private name for the work, which outlasts the delivery. Empty if there is none."""
+    desk = await desk_of(work, run_id)
+    if desk.checkpoint == desk.base:
+        return ""
     name = f"attempts/{work.delivery.id}/{work.scope.task_key}-{attempt}"
-    commit = (await desk_of(work, run_id)).checkpoint
-    request = UploadRequest(project_id=work.project_id, commit=commit, keep_as=name)
+    request = UploadRequest(project_id=work.project_id, commit=desk.checkpoint, keep_as=name)
     await work.peers.transfer.Upload(iter([request]))
+    return name

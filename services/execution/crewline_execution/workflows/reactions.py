@@ -48,10 +48,13 @@ async def _tell(tx: Transaction, run_id: str, text: str) -> None:
 
 
 async def _product_owner(tx: Transaction, made_in: Scope) -> str:
-    """The run that made a story, or a new one if its delivery has gone on to building."""
+    """The run that made a story, a new one if its delivery has gone on to building, or else that
+    of the delivery which is being planned."""
     unfinished = sa.select(runs.c.id, runs.c.scope).where(~runs.c.finished)
     if not await tx.scalar(unfinished.where(runs.c.id == made_in.run_id)):
         building = unfinished.where(runs.c.key == made_in.delivery_id, runs.c.stage == "build")
         for parent_id, scope in await tx.execute(building):
             return await start_agent(tx, f"{parent_id}/po", scope, "po", AgentState(), parent_id)
+        planning = runs.c.project_id == made_in.project_id, runs.c.kind == queue.AGENT
+        return await tx.scalar(unfinished.where(*planning, runs.c.agent == "po")) or ""
     return made_in.run_id

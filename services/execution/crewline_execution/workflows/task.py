@@ -110,6 +110,7 @@ class TaskFlow(ChangeFlow[TaskState]):
             await desks.keep_attempt(work, old, state.attempt + 1)
         state.base = (await repository.branch(work, state.target)).commit
         state.attempt, state.returns, state.commit = state.attempt + bool(old), 0, ""
+        state.reopened, state.retry, state.refusal = False, "", {}
         desk = Desk(base=state.base, checkpoint=state.base)
         async with self.moving_to(self.develop) as tx:
             await queue.finish(tx, runs.c.id == old)
@@ -151,7 +152,8 @@ class TaskFlow(ChangeFlow[TaskState]):
         elif ending.kind == DONE:
             state.commit, state.summary = ending.data["commit"], ending.text
             state.title = f"{self.key}: {ending.data['subject']}"
-            state.base = (await turns.desk_of(self.work, state.dev_run)).base
+            desk = await turns.desk_of(self.work, state.dev_run)
+            state.base, state.taken_in = desk.base, desk.merged
             await self.go(self.publish)
         elif ending.kind == CAPPED:
             state.refusal = ending.data
@@ -239,7 +241,11 @@ class TaskFlow(ChangeFlow[TaskState]):
         state.blocked_at = self.stage
         state.diagnosis = diagnosis[-MAX_DIAGNOSIS_CHARACTERS:].replace("\0", "")
         state.retry = retry.__name__ if retry else ""
-        await self.go(self.block)
+        threshold = (await self.work.settings()).breaker_threshold
+        async with self.moving_to(self.block, answer=None) as tx:
+            # Counted before the block frees the agent to claim. Budgets and denials don't count.
+            if origin == ORIGIN_MODEL or state.blocked_at == self.gates.__name__:
+                await breaker.count_block(tx, self.work, threshold)
 
     async def block(self) -> None:
         work, state = self.work, self.state
@@ -251,6 +257,8 @@ class TaskFlow(ChangeFlow[TaskState]):
             work, state.dev_run, work.scope.agent, branch, state.title
         ):
             block.branch = branch
+        elif name := await desks.keep_attempt(work, state.dev_run, state.attempt + 1):
+            block.diagnosis += f"\n\nThe work so far: `crewline code diff {name}`"
         request = tasks.BlockTaskRequest(
             project_id=self.project_id,
             key=self.key,
@@ -258,11 +266,7 @@ class TaskFlow(ChangeFlow[TaskState]):
             request_id=work.request_id("block"),
         )
         await self.peers.tasks.BlockTask(request)
-        threshold = (await work.settings()).breaker_threshold
-        async with self.moving_to(self.blocked) as tx:
-            # Restarts, budgets and denials aren't the agent's failing.
-            if origin == ORIGIN_MODEL:
-                await breaker.count_block(tx, work, threshold)
+        await self.go(self.blocked)
 
     async def blocked(self) -> None:
         work, state = self.work, self.state
@@ -271,7 +275,10 @@ class TaskFlow(ChangeFlow[TaskState]):
         if state.refusal:
             limit = refused_limit(state.refusal)
             if not await limit_changed(self.peers, self.project_id, limit):
-                raise for_budget(limit, state.reason)
+                wait = for_budget(limit, state.reason, deny_label=asks.LEAVE_OUT)
+                if not work.answer_to(wait.ask):
+                    raise wait
+                return await self._leave_out()
         elif await self._overruled():
             return await self._reopen(at=self.gates)
         elif not work.has_mail:
@@ -299,7 +306,7 @@ class TaskFlow(ChangeFlow[TaskState]):
     async def _leave_out(self) -> None:
         state = self.state
         await repository.close_pull_request(self.work, state.pull_request_id)
-        state.pull_request_id = ""
+        state.pull_request_id, state.refusal = "", {}
         if state.landed:
             state.warnings.append(f"{state.title} is as it was: its revision was left out.")
             return await self._reopen(at=self.landed)

@@ -6,7 +6,9 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
+from crewline_cli.stack import health
 from crewline_standin import call
+from harness import eventually
 from harness.deliveries import APPROVE, DONE, terminal, write
 from harness.model import KEY
 
@@ -80,6 +82,8 @@ def test_with_no_sandbox_nothing_is_spent_and_opting_out_asks_for_each_command(
         refused = job("task", "Add a greeting", "--repo", job.folder.path, code=1)
         assert "CREWLINE_SANDBOX=none" in refused.err
         assert model.requests == []
+        eventually(lambda: "the sandbox doesn't work" in cluster.log("execution"))
+        assert not health.serving(cluster.address("execution"), "readiness")
 
         cluster.start("execution", env={"CREWLINE_SANDBOX": "none"})
         assert job.task("--auto")["status"] == "awaiting_user"

@@ -96,9 +96,17 @@ class Runner:
         await repo.provider.refresh()
         bootstrap.state, bootstrap.can_acknowledge = pb.BOOTSTRAP_STATE_RUNNING, False
         bootstrap.ClearField("failure")
-        for step in steps_for(repo.record):
-            if step.shown() in bootstrap.plan:
+        refusal = None
+        for step in (each for each in steps_for(repo.record) if each.shown() in bootstrap.plan):
+            try:
                 await self._take(step, repo, bootstrap, actor, scope)
+            except CrewlineError as error:
+                # A user who acknowledges one refusal still wants the other branches protected.
+                if not isinstance(step, Protect):
+                    raise
+                refusal = error
+        if refusal:
+            raise refusal
         bootstrap.state = pb.BOOTSTRAP_STATE_DONE
         await self._record(repo, bootstrap, "completed", bootstrap, actor, scope)
         return bootstrap

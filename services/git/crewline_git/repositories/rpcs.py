@@ -12,15 +12,13 @@ from crewline_common.errors import wrong_state
 from crewline_git.approvals import BY_ANYONE, Approvals
 from crewline_git.providers.addresses import plain_url
 from crewline_git.providers.local import PROTECTED
-from crewline_git.repositories.checkouts import take_in
+from crewline_git.repositories.checkouts import MAX_BRANCHES, take_in
 from crewline_git.repositories.origins import Origins
 from crewline_git.repositories.pushing import push
 from crewline_git.repositories.registry import Registry, always_protected
 from crewline_git.repositories.tables import repositories
 from crewline_git.repositories.unsupported import warnings_for
 from crewline_git.store.names import checked_commit, checked_ref
-
-MAX_BRANCHES = 5000
 
 
 @dataclass
@@ -97,7 +95,9 @@ class Repositories:
         repo = await self.registry.open(caller.scope.project_id)
         name = checked_ref(request.branch or repo.record.work_branch)
         await repo.provider.refresh()
-        return pb.GetBranchResponse(branch=await repo.branch(name))
+        branch = await repo.branch(name)
+        warnings = [] if request.branch else await warnings_for(repo.bare, branch.commit)
+        return pb.GetBranchResponse(branch=branch, warnings=warnings)
 
     async def push_branch(
         self, request: pb.PushBranchRequest, caller: Caller

@@ -131,7 +131,8 @@ class Bare:
         )
         tree, *conflicts = output.decode(errors="replace").rstrip("\0").split("\0")
         if status:
-            return MergeResult(conflicts=conflicts)
+            # Git names no file when it can't tell where a folder has moved to.
+            return MergeResult(conflicts=conflicts or ["(a folder that one side has moved)"])
         # Dated by its parents and not by the clock, so that what was tested is what lands.
         times = await self.git.text("log", "--no-walk", "--format=%ct", target, source)
         date = f"@{max(map(int, times.split()), default=0)} +0000"

@@ -123,7 +123,7 @@ class Git:
             assert child.status is not None
             return child.status, output
 
-        if args[0] != "update-ref":
+        if args[0] not in ("update-ref", "fetch"):
             return await finished()
         # Stopped in the instant that it takes a ref's lock, git leaves the lock behind, and the
         # ref could then not be moved again. So this runs to its end even if the caller hangs up.

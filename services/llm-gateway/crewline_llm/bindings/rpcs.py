@@ -69,14 +69,14 @@ class Bindings:
         bound = Bound(slot, model.id, routing, model.available, model.supports_tool_calling)
         return pb.SetBindingResponse(binding=_message(slot, bound), model=catalog.message_of(row))
 
-    async def delete_binding(
-        self, request: pb.DeleteBindingRequest, caller: Caller
-    ) -> pb.DeleteBindingResponse:
+    async def remove_binding(
+        self, request: pb.RemoveBindingRequest, caller: Caller
+    ) -> pb.RemoveBindingResponse:
         slot = _slot(request, caller)
         async with self.routes.changing() as tx:
             if not (await tx.execute(bindings.delete().filter_by(**_place(slot, caller)))).rowcount:
                 raise not_found(f"{slot.subject or f'The {slot.level}'} has no binding of its own.")
-        return pb.DeleteBindingResponse()
+        return pb.RemoveBindingResponse()
 
     @transactional
     async def list_bindings(
@@ -112,7 +112,7 @@ class Bindings:
         return response
 
 
-def _slot(request: pb.SetBindingRequest | pb.DeleteBindingRequest, caller: Caller) -> Slot:
+def _slot(request: pb.SetBindingRequest | pb.RemoveBindingRequest, caller: Caller) -> Slot:
     """The slot that the request names, if the caller may change it."""
     level = Level(word(pb.BindingLevel, request.level))
     # A role in one project gives no say over the whole workspace.

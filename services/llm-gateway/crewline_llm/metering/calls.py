@@ -9,6 +9,7 @@ import secrets
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import aclosing, asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple, TypeVar
@@ -30,6 +31,7 @@ from crewline_llm.metering.meter import Call, Meter
 from crewline_llm.metering.routes import Need, Route, Routes
 from crewline_llm.metering.rows import Payer, Row
 from crewline_llm.providers import (
+    PROVIDERS,
     BadRequestError,
     Batch,
     ChatAttempt,
@@ -43,6 +45,7 @@ from crewline_llm.providers import (
 )
 from crewline_llm.words import word
 
+ROUTINGS = ("price", "throughput", "latency")
 USUAL_OUTPUT_TOKENS = 8_192
 """The limit for a call that has none, on a model whose own is unknown."""
 MOST_OUTPUT_TOKENS = 32_768
@@ -75,7 +78,9 @@ class Calls:
 
         return await self._whole(call, send)
 
-    async def stream(self, caller: Caller, request: Json) -> AsyncGenerator[Batch | Finished, None]:
+    async def stream(
+        self, caller: Caller, request: Json, *, text_only: bool = False
+    ) -> AsyncGenerator[Batch | Finished, None]:
         """The reply as it comes, then `Finished`. Closing it hangs up on the provider."""
         call, heard = await self._chat_call(caller, request), False
         for attempts in count(1):
@@ -85,8 +90,9 @@ class Calls:
                     meter.attempt = attempt
                     async with aclosing(attempt.stream()) as batches:
                         async for batch in batches:
-                            heard = True
-                            yield batch
+                            if batch.text or not text_only:
+                                heard = True
+                                yield batch
                 break
             except ProviderError as error:
                 if heard:
@@ -136,6 +142,7 @@ class Calls:
         check_request(request)
         need = Need(_named(request.get("model")), tools=bool(request.get("tools")))
         route = await self.route(caller, need)
+        route = _as_routed(route, request)
         worst = _worst_case(route.model, request)
         prompt = partial(tokens.prompt_text, request)
         return Call("chat", payer_of(caller), route, worst, prompt, bool(request.get("stream")))
@@ -199,6 +206,15 @@ def payer_of(caller: Caller) -> Payer:
         actor_id=actor.id,
         actor_name=actor.name,
     )
+
+
+def _as_routed(route: Route, request: Json) -> Route:
+    """Where the binding has no preference, the request's own is what a hub is sent."""
+    asked = request.get("provider")
+    sort = asked.get("sort") if isinstance(asked, dict) else None
+    if route.target.routing or sort not in ROUTINGS or not PROVIDERS[route.model.provider].hub:
+        return route
+    return route._replace(target=replace(route.target, routing=sort))
 
 
 def _worst_case(model: Model, request: Json) -> WorstCase:

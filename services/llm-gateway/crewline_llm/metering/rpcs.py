@@ -34,11 +34,12 @@ class Chat:
 
     async def chat(self, request: pb.ChatRequest, caller: Caller) -> AsyncIterator[pb.ChatResponse]:
         with _translated():
-            async with aclosing(self.calls.stream(caller, _request(request))) as stream:
+            stream = self.calls.stream(caller, _request(request), text_only=True)
+            async with aclosing(stream):
                 async for item in stream:
                     if isinstance(item, Finished):
                         yield pb.ChatResponse(reply=_reply(item))
-                    elif item.text:
+                    else:
                         yield pb.ChatResponse(text=item.text)
 
     async def embed(self, request: pb.EmbedRequest, caller: Caller) -> pb.EmbedResponse:

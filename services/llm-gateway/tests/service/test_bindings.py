@@ -35,7 +35,7 @@ def test_the_nearest_binding_wins_and_inheriting_deletes_it(gateway, crewline, p
         crewline("model", "inherit", *flags)
         chosen.pop()
         assert called(gateway, by=agent) == chosen[-1]
-    refused("NOT_FOUND", gateway.rpc, "DeleteBinding", level="BINDING_LEVEL_AGENT", subject="po")
+    refused("NOT_FOUND", gateway.rpc, "RemoveBinding", level="BINDING_LEVEL_AGENT", subject="po")
     crewline("model", "inherit", "--agent", "po")
 
 

@@ -1,4 +1,5 @@
 import math
+from concurrent.futures import ThreadPoolExecutor
 from urllib.request import Request, urlopen
 
 import psycopg
@@ -152,6 +153,43 @@ def test_a_cut_stream_is_an_error_with_an_estimated_row_and_no_retry(gateway, mo
     (row,) = gateway.rows()
     assert (row.usage.estimated, row.outcome, len(model.requests)) == (True, "connection", 1)
     assert 35 <= row.usage.output_tokens <= 42
+
+
+@pytest.mark.rule("CL-07")
+def test_a_stream_that_is_cut_before_any_text_is_tried_again(gateway, model):
+    gateway.bind("anthropic")
+    model.script(call("look", path="a.py"))
+    model.fail(Fault(after_frames=3))
+
+    assert gateway.chat(tools=[TOOL]).message.tool_calls[0].name == "look"
+    assert [row.usage.estimated for row in gateway.rows()] == [True, False]
+
+
+@pytest.mark.rule("CL-01")
+def test_the_last_frame_waits_for_the_rows_commit(gateway, model, cluster):
+    gateway.bind()
+    held = model.hold(after_frames=2)
+    waiting = "SELECT FROM pg_locks WHERE NOT granted AND relation = 'token_usage'::regclass"
+    with ThreadPoolExecutor() as pool, psycopg.connect(cluster.database_url("llm-gateway")) as db:
+        reply = pool.submit(gateway.chat)
+        held.wait()
+        db.execute("LOCK token_usage IN SHARE MODE")
+        held.release()
+        eventually(lambda: db.execute(waiting).rowcount)
+        assert not reply.done()
+    assert reply.result().usage == gateway.rows()[0].usage
+
+
+@pytest.mark.rule("RN-583")
+def test_a_row_has_the_routing_that_the_request_itself_asked_for(gateway, cluster):
+    gateway.bind("openrouter")
+    token = project_token(gateway.owner, gateway.project)
+    body = b'{"messages": [{"role": "user", "content": "Hello"}], "provider": {"sort": "price"}}'
+    url = f"{cluster.http_url('llm-gateway')}/v1/chat/completions"
+
+    urlopen(Request(url, body, {"Authorization": f"Bearer {token}"})).close()
+
+    assert gateway.rows()[0].routing == "price"
 
 
 @pytest.mark.rule("CL-01")
