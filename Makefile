@@ -45,8 +45,10 @@ format: $(VENV)/.dev ## Format the code.
 	$(VENV)/bin/ruff format --quiet
 
 bench: stubs ## Run the benchmarks, or those in BENCHMARKS.
-	@failed=0; for each in $(BENCHMARKS); do \
-	  echo "== $$each"; PYTHONPATH=tests GRPC_ENABLE_FORK_SUPPORT=0 $(VENV)/bin/python $$each || failed=1; \
+	$(VENV)/bin/python tools/programs.py
+	@export PYTHONPATH=tests GRPC_ENABLE_FORK_SUPPORT=0 CREWLINE_TOOLS_DIR=$(CURDIR)/.tools; \
+	failed=0; for each in $(BENCHMARKS); do \
+	  echo "== $$each"; $(VENV)/bin/python $$each || failed=1; \
 	done; exit $$failed
 
 chaos: stubs ## Run deliveries through 200 faults, or FAULTS, in the order that SEED gives.

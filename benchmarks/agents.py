@@ -25,7 +25,6 @@ from harness.deliveries import APPROVE, DONE, terminal
 from harness.model import bind
 from harness.people import new_user
 
-TOOLS = Path(__file__).resolve().parent.parent / ".tools"
 PROCESSES = ("execution", "git", "gates", "llm-gateway", "backlog", "postgres", "nats")
 STEPS = 59  # A dev agent has 60 replies, and the last is its report.
 AGENTS, STEPS_OF_EACH = 50, 10
@@ -154,7 +153,6 @@ def crowd(bench: Bench) -> bool:
 
 
 def main() -> int:
-    os.environ["CREWLINE_TOOLS_DIR"] = str(TOOLS)
     print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
     cluster = Cluster()
     try:

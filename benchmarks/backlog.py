@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import sys
 import time
 
 from crewline.gates.v1.projects_pb2 import CreateProjectRequest
@@ -89,11 +90,12 @@ def main(cluster):
         report("Claim, when all must wait", lambda: po.claim(MODULES[0]), lambda t: not t.key),
     )
     print(f"\nThe target is {TARGET_MS} ms: {'met' if slowest < TARGET_MS else 'missed'}.")
+    return 0 if slowest < TARGET_MS else 1
 
 
 if __name__ == "__main__":
     running = Cluster()
     try:
-        main(running)
+        sys.exit(main(running))
     finally:
         running.close()

@@ -32,7 +32,7 @@ from harness import Cluster, eventually
 from harness.model import bind, project_token
 from harness.people import new_user
 
-TOOLS = Path(__file__).resolve().parent.parent / ".tools"
+TOOLS = Path(os.environ["CREWLINE_TOOLS_DIR"])
 LITELLM = "1.108.22"
 LITELLM_KEY = "sk-benchmark-0123456789"
 CONCURRENCY = 32
@@ -260,7 +260,6 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=3, help="the length of a round")
     seconds = parser.parse_args().seconds
-    os.environ["CREWLINE_TOOLS_DIR"] = str(TOOLS)
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 16_384), most))
 

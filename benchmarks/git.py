@@ -23,7 +23,6 @@ from harness import Cluster
 from harness.cli import Crewline, run_process
 from harness.people import new_user
 
-TOOLS = Path(__file__).resolve().parent.parent / ".tools"
 FILES = 50_000
 LINES = 40
 ROUNDS = 5
@@ -211,7 +210,6 @@ def moving(bench: Bench) -> bool:
 
 
 def main() -> int:
-    os.environ["CREWLINE_TOOLS_DIR"] = str(TOOLS)
     print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
     cluster = Cluster()
     try:

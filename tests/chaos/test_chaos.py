@@ -22,9 +22,9 @@ from crewline.execution.v1.timeline_pb2_grpc import TimelineServiceStub
 from crewline.git.v1.pull_requests_pb2 import ListPullRequestsRequest
 from crewline.git.v1.pull_requests_pb2_grpc import PullRequestServiceStub
 from crewline_cli.stack.services import SERVICES
-from crewline_standin import Reply, Usage, call
+from crewline_standin import Reply, Usage
 from harness import eventually
-from harness.deliveries import APPROVE, DONE, terminal, write
+from harness.deliveries import APPROVE, DONE, TEST_PLAN, terminal, write
 from harness.people import unique
 from harness.planning import assign, hand_off, module_map, plan, rules, stories, story, task
 from harness.small_task import TEST_COMMAND, adopting, use_standin
@@ -53,14 +53,13 @@ def script(model):
     def note(request):
         return write(f"{request.task}/{request.turn}.txt")
 
-    test_plan = call("emit_test_plan", plan="Look.", criteria=["It is there."], automation="None.")
     conversations = {
         "creative": [[rules("It works")], []],
         "po": [[stories(story("Notes", "R-1", tasks=[task("Red"), task("Blue")])), hand_off()]],
         "architect": [[module_map("a", "b"), assign(a=["T-1"], b=["T-2"]), hand_off()]],
         "dev-lead": [[plan(a=1, b=1)]],
         "dev-*": [*[[note]] * FILES, [terminal(TEST_COMMAND)], [DONE]],
-        "qa-strategy": [[test_plan]],
+        "qa-strategy": [[TEST_PLAN]],
         "qa-*": [[APPROVE]],
     }
     for agent, turns in conversations.items():

@@ -25,6 +25,9 @@ FILES = {"README.md": "Notes.\n", "test.sh": RUNNER, "checks/test_readme": "test
 
 DONE = call("report_done", summary="Did what was asked.")
 APPROVE = call("emit_qa_verdict", verdict="approved", summary="It does.", items=[])
+TEST_PLAN = call(
+    "emit_test_plan", plan="Look.", criteria=["The file is there."], automation="None."
+)
 
 
 def write(path="greeting.txt", content="Hello.\n"):

@@ -6,13 +6,15 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+import pytest
 import typer
 
 from crewline_cli.main import app
 from crewline_cli.stack.services import EVERYTHING
 from crewline_common.settings import Settings
 from forges.folders import Folder
-from harness.deliveries import APPROVE, DONE, FILES, write
+from harness.deliveries import APPROVE, DONE, FILES, TEST_PLAN, write
+from harness.planning import script_planning
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
@@ -75,15 +77,42 @@ def test_every_setting_is_in_the_manual():
     )
 
 
-def test_the_walkthrough_for_a_task_runs_as_written(crewline, bound_model, tmp_path):
-    bound_model.script(write(), DONE, write(content="Revised.\n"), DONE, agent="dev-*")
+def test_every_link_leads_to_a_page_and_its_heading():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {path}#{anchor}"
+
+
+@pytest.mark.parametrize("page", ["budgets", "models", "providers"])
+def test_the_commands_on_a_page_run_as_written(page, crewline, project, model):
+    """But for those that would reach a provider or download a model. The server is the stand-in."""
+    script = "".join(shell_blocks(ROOT / "docs" / f"{page}.md"))
+    script = re.sub(r"http://localhost\S+", model.url, script)
+    lines = re.findall(r"^crewline (?!model sync|.*fastembed)([^<>\n]*)", script, re.MULTILINE)
+    assert len(lines) >= 3
+    for line in lines:
+        crewline(*shlex.split(line, comments=True), input="a-key")
+
+
+def test_the_walkthrough_runs_as_written(crewline, bound_model, tmp_path):
+    bound_model.script(write(), DONE, write(content="Revised.\n"), DONE, agent="dev-main")
+    script_planning(bound_model)
+    bound_model.script([write("test.sh", "true\n"), DONE], agent="dev-core")
+    bound_model.script(TEST_PLAN, agent="qa-strategy")
     bound_model.script(APPROVE, agent="qa-*")
     checkout = Folder.new(tmp_path / "app", FILES | {"Makefile": "test:\n\tsh test.sh\n"}).path
     run = partial(crewline, cwd=checkout, code=None)
-    blocks = shell_blocks(ROOT / "docs" / "getting-started.md")
-    start = next(i for i, block in enumerate(blocks) if block.startswith("crewline task"))
+    script = "".join(shell_blocks(ROOT / "docs" / "getting-started.md"))
 
-    for line in "".join(blocks[start : start + 2]).splitlines():
+    for line in script[
+        script.index("crewline task") : script.index("crewline console")
+    ].splitlines():
         words = shlex.split(line, comments=True)[1:]
         if "ID" in words:
             words[words.index("ID")] = run("inbox", "--json").json[0]["id"]
@@ -92,7 +121,15 @@ def test_the_walkthrough_for_a_task_runs_as_written(crewline, bound_model, tmp_p
         if words[0] == "task":  # With a terminal it would have asked about the test command.
             run("approve", run("inbox", "--json").json[0]["id"])
             assert run("watch", "--json").json["status"] == "awaiting_merge"
+        if words[0] == "run":
+            for decision in ("ready", "execution_plan", "git_merge"):
+                run("watch", "-p", "photos")
+                (item,) = run("inbox", "--json").json
+                assert item["type"] == decision
+                run("approve", item["id"], "-p", "photos")
 
+    assert (tmp_path / "photos" / "test.sh").exists()
+    assert not (tmp_path / "photos" / "Makefile").exists()
     assert (checkout / "greeting.txt").read_text() == "Revised.\n"
 
 

@@ -1,6 +1,7 @@
 """A service's life: start, serve, and drain on SIGTERM."""
 
 import asyncio
+import gc
 import signal
 import sys
 from collections.abc import Awaitable, Callable
@@ -122,6 +123,8 @@ class Service(Generic[SettingsT]):
         self._wire_outbox()
         await wire(self)
         server = self._server()
+        # Else each full collection walks every module, and holds up a call while it does.
+        gc.freeze()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self.stopping.set)
         await server.start()

@@ -8,14 +8,11 @@ from crewline.execution.v1.runs_pb2 import DEV_AGENT_STATE_IDLE_TRIPPED, ListDev
 from crewline.execution.v1.runs_pb2_grpc import RunServiceStub
 from crewline_common.payloads import unpack
 from crewline_standin import Reply, Usage, call
-from harness.deliveries import APPROVE, DONE, terminal, write
+from harness.deliveries import APPROVE, DONE, TEST_PLAN, terminal, write
 from harness.planning import ADR, assign, hand_off, module_map, plan, rules, stories, story, task
 
 pytestmark = pytest.mark.usefixtures("bound_model")
 DEV = "dev-[!l]*"
-TEST_PLAN = call(
-    "emit_test_plan", plan="Look.", criteria=["The file is there."], automation="None."
-)
 
 
 def script_team(model, tasks_by_module, **agents):

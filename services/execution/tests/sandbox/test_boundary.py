@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from crewline_execution.sandbox import (
 from harness import eventually
 
 pytestmark = pytest.mark.rule("CL-33")
+SYSTEM_PATH = f"/usr/bin:/bin:{Path(shutil.which('bwrap')).parent}"
 
 
 def alive(mark):
@@ -69,7 +71,7 @@ async def test_a_toolchain_in_the_home_folder_is_there_and_the_rest_of_it_isnt(
         program.write_text(f"#!/bin/sh\necho {program.name} ran\n")
         program.chmod(0o755)
     monkeypatch.setenv("HOME", str(home))
-    monkeypatch.setenv("PATH", f"{home}/.tools/deno/bin:{home}/.local/bin:/usr/bin:/bin")
+    monkeypatch.setenv("PATH", f"{home}/.tools/deno/bin:{home}/.local/bin:{SYSTEM_PATH}")
     data_dir = home / ".tools/deno/data"
     data_dir.mkdir()
     (data_dir / "private").write_text("the-key")
@@ -88,7 +90,7 @@ async def test_a_link_left_in_tmp_doesnt_steer_a_toolchains_mount(origin, data_d
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         program = Path(folder, "deno")
         program.touch(0o755)
-        monkeypatch.setenv("PATH", f"{folder}:{os.defpath}")
+        monkeypatch.setenv("PATH", f"{folder}:{SYSTEM_PATH}")
         commit = origin.commit({})
         worktree = await Workshop(data_dir, origin).worktree("T", Environment("p"), commit, commit)
 

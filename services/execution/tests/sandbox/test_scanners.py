@@ -102,7 +102,7 @@ async def test_semgrep_is_used_if_it_is_installed(tmp_path, data_dir, origin, mo
     semgrep = tmp_path / "semgrep"
     semgrep.write_text(f"""#!/bin/sh\necho '{{"results": [{result(1)}, {result(2)}]}}'""")
     semgrep.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.defpath}")
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     base = origin.commit({"a.js": "eval(a)\n"})
     commit = origin.commit({"a.js": "eval(a)\neval(b)\n"}, base)
 
