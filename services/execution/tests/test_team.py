@@ -180,6 +180,22 @@ def test_blocked_tasks_in_a_row_trip_an_agent_until_it_is_rearmed(job, model, ow
     assert len(job.events("dev.rearmed")) == 1
 
 
+@pytest.mark.rule("RN-047")
+def test_an_approved_task_starts_the_breakers_count_again(job, model, owner):
+    script_team(model, {"core": [task("One"), task("Two"), task("Three", "Two")]})
+    for key in ("T-1", "T-3"):
+        model.script(call("report_blocked", reason="Too hard."), agent=DEV, task=key)
+    job("project", "set", "--breaker", "2")
+
+    assert run(job) == "blocked"
+
+    listing = ListDevAgentsRequest(project_id=job.project.id)
+    (agent,) = owner.client(RunServiceStub).ListDevAgents(listing).agents
+    assert model.seen(task="T-3", agent="dev-core")
+    assert agent.blocked_in_a_row == 1
+    assert not job.events("dev.tripped")
+
+
 @pytest.mark.rule("RN-083", "RN-086", "CL-30", "CL-38")
 def test_more_agents_than_the_limit_need_a_person_and_the_application_must_start(job, model):
     script_team(model, {"a": [task("One")], "b": [task("Two")]})
