@@ -7,6 +7,8 @@ import sys
 import time
 from datetime import UTC, datetime, timedelta
 
+import psycopg
+
 from crewline.gates.v1 import projects_pb2, projects_pb2_grpc, workspaces_pb2, workspaces_pb2_grpc
 from crewline.llm.v1 import reports_pb2 as pb
 from crewline.llm.v1.reports_pb2_grpc import ReportServiceStub
@@ -62,6 +64,9 @@ def load(cluster, rows, workspace, projects, user):
         last = min(first + CHUNK_ROWS, rows) - 1
         cluster.sql("llm-gateway", LOAD, values | {"first": first, "last": last})
     eventually(lambda: not cluster.sql("llm-gateway", "TABLE unsummed LIMIT 1"), 1800)
+    # Millions of rows at once leave the queue full of dead ones, which years of calls wouldn't.
+    with psycopg.connect(cluster.database_url("llm-gateway"), autocommit=True) as connection:
+        connection.execute("VACUUM unsummed")
 
 
 def questions(reports, workspace, project):

@@ -10,7 +10,6 @@ from rich.table import Table
 from rich.text import Text
 
 from crewline.execution.v1.runs_pb2 import (
-    RUN_STATE_FINISHED,
     RUN_STATE_WAITING,
     RUN_STATE_WORKING,
     Run,
@@ -89,7 +88,7 @@ def agent_table(runs: Sequence[Run], spend: GetDeliverySpendResponse, width: int
             line((enum_word(RunState, run.state), _STYLES.get(run.state, "dim"))),
             line(run.scope.task_key),
             line(cost(spent) if spent else ""),
-            line(("" if run.state == RUN_STATE_FINISHED else run.activity, "dim")),
+            line((run.activity, "dim")),
         )
     if len(rows) > MOST_AGENTS:
         table.add_row(line((f"+{len(rows) - MOST_AGENTS}", "dim")))

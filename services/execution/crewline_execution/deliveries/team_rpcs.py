@@ -106,7 +106,7 @@ def _shown(run: Row) -> pb.Run:
         id=run.id,
         scope=run.scope,
         state=state,
-        activity=run.activity,
+        activity="" if run.finished else run.activity,
         model_calls=run.model_calls,
         busy_seconds=run.busy_seconds,
     )
