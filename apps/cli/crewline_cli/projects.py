@@ -2,7 +2,7 @@
 
 import os
 from difflib import get_close_matches
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,15 +14,13 @@ from crewline_cli.output import note
 
 NAMES_SHOWN = 10
 
+
+def project_flag(about: str) -> Any:
+    return typer.Option("--project", "-p", envvar="CREWLINE_PROJECT", metavar="PROJECT", help=about)
+
+
 ProjectOption = Annotated[
-    str | None,
-    typer.Option(
-        "--project",
-        "-p",
-        envvar="CREWLINE_PROJECT",
-        metavar="PROJECT",
-        help="Its name or id. Default: this checkout's project, or the only one.",
-    ),
+    str | None, project_flag("Its name or id. Default: this checkout's project, or the only one.")
 ]
 
 

@@ -14,22 +14,13 @@ from crewline.llm.v1 import reports_pb2 as pb
 from crewline_cli.errors import CommandError, UsageError
 from crewline_cli.install import Install
 from crewline_cli.output import one_line
-from crewline_cli.projects import choose_project, list_projects
+from crewline_cli.projects import choose_project, list_projects, project_flag
 
 Since = Annotated[
     str, typer.Option(metavar="DAY", help="From this UTC day: 2026-03-31, 2026-03, today or 7d.")
 ]
 Until = Annotated[str, typer.Option(metavar="DAY", help="Up to this day, included.")]
-OneProject = Annotated[
-    str | None,
-    typer.Option(
-        "--project",
-        "-p",
-        envvar="CREWLINE_PROJECT",
-        metavar="PROJECT",
-        help="Its name or id. Default: the whole workspace.",
-    ),
-]
+OneProject = Annotated[str | None, project_flag("Its name or id. Default: the whole workspace.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 
 

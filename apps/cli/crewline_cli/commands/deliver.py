@@ -24,7 +24,7 @@ from crewline_cli.errors import CommandError, UsageError
 from crewline_cli.install import Install, connect
 from crewline_cli.models import check_model, ensure_model
 from crewline_cli.output import Json, note, say
-from crewline_cli.projects import choose_project, find_project, list_projects
+from crewline_cli.projects import choose_project, find_project, list_projects, project_flag
 from crewline_common.ids import new_id
 from crewline_common.money import dollars
 from crewline_common.names import name_from_idea, unused
@@ -37,13 +37,7 @@ Repo = Annotated[
 ]
 ProjectName = Annotated[
     str | None,
-    typer.Option(
-        "--project",
-        "-p",
-        envvar="CREWLINE_PROJECT",
-        metavar="PROJECT",
-        help="A new name starts a project. Default: this checkout's project, or the only one.",
-    ),
+    project_flag("A new name starts a project. Default: this checkout's project, or the only one."),
 ]
 Model = Annotated[
     str | None,

@@ -33,22 +33,13 @@ from crewline_cli.documents import plain
 from crewline_cli.errors import CommandError, ExitCode, UsageError
 from crewline_cli.install import connect
 from crewline_cli.output import Json, emit, one_line, say
-from crewline_cli.projects import choose_project, list_projects
+from crewline_cli.projects import choose_project, list_projects, project_flag
 from crewline_cli.spending import many
 
 app = typer.Typer()
 
 ItemId = Annotated[str, typer.Argument(metavar="ID", help="From `crewline inbox`.")]
-AnyProject = Annotated[
-    str | None,
-    typer.Option(
-        "--project",
-        "-p",
-        envvar="CREWLINE_PROJECT",
-        metavar="PROJECT",
-        help="Default: every project in the workspace.",
-    ),
-]
+AnyProject = Annotated[str | None, project_flag("Default: every project in the workspace.")]
 
 
 @app.command()
