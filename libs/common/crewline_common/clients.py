@@ -1,6 +1,7 @@
 """Channels for the generated stubs: each call has a token and a deadline, and raises
 `CrewlineError`."""
 
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -72,7 +73,7 @@ def _credentials(tls: Path | bool) -> grpc.ChannelCredentials:
     return grpc.ssl_channel_credentials(tls.read_bytes() if isinstance(tls, Path) else None)
 
 
-class _Channel:
+class _Channel(ABC):
     """The part of a channel that stubs use. gRPC's interceptors can't change what a call raises."""
 
     def __init__(self, channel: Any, service: str, token: str, patient: bool) -> None:
@@ -117,11 +118,13 @@ class _Channel:
                 self._service, failed.code(), failed.details(), failed.trailing_metadata()
             ) from None
 
+    @abstractmethod
     def _one(self, start: Callable[[], Any]) -> Any:
-        raise NotImplementedError
+        """Makes a call that has one reply."""
 
+    @abstractmethod
     def _many(self, start: Callable[[], Any]) -> Any:
-        raise NotImplementedError
+        """Makes a call that streams its replies."""
 
 
 class _Blocking(_Channel):

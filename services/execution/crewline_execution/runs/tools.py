@@ -2,6 +2,7 @@
 
 import json
 import re
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -56,9 +57,9 @@ class Arguments(BaseModel):
 class Tool(Arguments):
     """`ReadFile` is offered as `read_file`."""
 
+    @abstractmethod
     async def use(self, turn: "Turn") -> str | Result:
         """May be repeated after a wait or a crash, so give each write `turn.request_id(...)`."""
-        raise NotImplementedError
 
     @classmethod
     def tool_name(cls) -> str:

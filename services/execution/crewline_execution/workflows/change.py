@@ -1,5 +1,6 @@
 """The path that every change takes: commit, push, pull request, QA, SecOps, landing."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
@@ -59,18 +60,19 @@ ChangeT = TypeVar("ChangeT", bound=Change)
 Scan = Callable[[str, str], Awaitable[list[Finding]]]
 
 
-class ChangeFlow(Flow[ChangeT]):
+class ChangeFlow(Flow[ChangeT], ABC):
     infra = False
 
+    @abstractmethod
     async def review(self) -> pb.Verdict:
         """QA's verdict on the commit."""
-        raise NotImplementedError
 
     async def judge(self, work: Work, commit: str) -> testing.Judgement:
         return await testing.judge(work, commit)
 
+    @abstractmethod
     async def description(self, pipeline: pb.Pipeline | None) -> str:
-        raise NotImplementedError
+        """The pull request's text."""
 
     async def on_published(self) -> None:
         """The pull request is open, with the commit."""
@@ -78,18 +80,19 @@ class ChangeFlow(Flow[ChangeT]):
     async def card(self, result: str) -> landing.Card:
         return landing.Card([self.state.pull_request_id], self.state.warnings)
 
+    @abstractmethod
     async def send_back(self, problem: str, detail: str, bring_in: str = "") -> None:
         """Returns the change to its author, who first takes in the commit `bring_in`, if any."""
-        raise NotImplementedError
 
+    @abstractmethod
     async def give_up(
         self, reason: str, diagnosis: str, origin: Origin.ValueType, retry: Stage | None = None
     ) -> None:
         """Stops until a person steps in. If they have nothing to add, it goes on at `retry`."""
-        raise NotImplementedError
 
+    @abstractmethod
     async def landed(self) -> None:
-        raise NotImplementedError
+        """The pull request has merged."""
 
     @property
     def merge_is_the_users(self) -> bool:
