@@ -72,7 +72,8 @@ class Callers:
                 return await self._user(holder, scope)
         raise CrewlineError(
             REASON_UNAUTHENTICATED,
-            "This token is unknown or revoked. Get a new one, and sign in with `crewline login`.",
+            "This token is unknown or revoked, or its user is disabled. Get a new one, and sign in "
+            "with `crewline login`.",
         )
 
     async def _user(self, holder: Row, scope: Scope) -> Caller:
