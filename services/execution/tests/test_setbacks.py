@@ -3,6 +3,7 @@
 import pytest
 
 from crewline_standin import Reply, Usage, call
+from harness import eventually
 from harness.deliveries import APPROVE, DONE, terminal, write
 from harness.planning import ADR, assign, hand_off, module_map, task
 from harness.team import run, script_team
@@ -53,3 +54,38 @@ def test_a_document_with_a_key_goes_back_to_its_author(job, model):
     (adr,) = job.merge().path.glob("docs/adr/*.md")
     assert ADR["context"] in adr.read_text()
     assert "came back" in model.seen(agent="architect")[1].news
+
+
+@pytest.mark.rule("CL-41")
+def test_the_fourth_return_from_landing_blocks_the_task(job, model):
+    keep_mine = [write("README.md", "By the team.\n"), DONE]
+    model.script(keep_mine, agent="dev-*", repeat=True)
+    model.script(APPROVE, agent="qa-*")
+    job.task()
+
+    for attempt in range(4):
+        merge = job.item("git_merge")
+        job.folder.commit({"README.md": f"By the user, take {attempt}.\n"})
+        job("repo", "import")
+        job("approve", merge["id"], code=None)
+
+    assert "fourth return" in job.item("task_blocked")["summary"]
+    assert len(job.events("task.returned")) == 3
+    job.answer("task_blocked", "Keep your version.")
+    assert (job.merge().path / "README.md").read_text() == "By the team.\n"
+
+
+@pytest.mark.rule("RN-083")
+def test_a_reviewer_waits_its_turn_when_qa_is_at_its_limit(job, model):
+    script_team(model, {"core": [task("One")]})
+    job("area", "limit", "qa", "1")
+    held = model.hold(agent="qa-[!s]*")
+    job.crewline.spawn("run", "A tool", "--repo", job.folder.path, "--yes", "-p", job.project.name)
+    held.wait(1)
+
+    eventually(lambda: "the qa area allows 1" in job("log", "--runs", "--json").out)
+
+    assert len(held.requests) == 1
+    held.release()
+    eventually(lambda: job.status() == "awaiting_merge")
+    assert len(model.seen(agent="qa-[!s]*")) == 2
