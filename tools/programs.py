@@ -29,6 +29,7 @@ FOR_TESTS = [
     from_conda_forge("buf"),
     from_conda_forge("gitea"),
     from_conda_forge("grpcurl"),
+    from_conda_forge("jq"),
     from_conda_forge("kustomize"),
     from_debian("prometheus", "prometheus"),
     from_debian("promtool", "prometheus"),
