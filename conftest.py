@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,8 @@ for name in list(filter(_PRIVATE.search, os.environ)):
 os.environ["CREWLINE_TOOLS_DIR"] = str(_TOOLS)
 os.environ["PATH"] += f"{os.pathsep}{_TOOLS / 'bin'}"
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+# A shell's background job ignores Ctrl-C, and so would every command that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest_plugins = ["harness.fixtures", "forges.fixtures", "harness.model", "harness.deliveries"]
 
