@@ -17,7 +17,7 @@ _WATCH = rf"""
     bash -c "$start" < <(sleep {2 * PATIENCE_SECONDS}) &
     app=$!
     while kill -0 $app 2>/dev/null; do
-        [ $SECONDS -lt {PATIENCE_SECONDS} ] || {{ echo; echo {_MARK} running; exit; }}
+        [ $SECONDS -lt {PATIENCE_SECONDS} ] || {{ echo {_MARK} running; exit; }}
         sleep 0.1
         for sockets in $own_sockets; do
             while read -r _ address _ state _; do
@@ -28,7 +28,7 @@ _WATCH = rf"""
                       read -rt {PATIENCE_SECONDS} _ status _ <&3
                     }} 2>/dev/null 3<>/dev/tcp/$host/$port && break
                 done
-                echo; echo {_MARK} listening $port $status; exit
+                echo {_MARK} listening $port $status; exit
             done <$sockets
         done 2>/dev/null
     done
@@ -41,7 +41,8 @@ async def run(checkout: Checkout, env: Environment, start_command: str) -> Smoke
     own_sockets = "'/proc/net/tcp /proc/net/tcp6'" if checkout.jail.confined else ""
     script = f"start={shlex.quote(start_command)} own_sockets={own_sockets}{_WATCH}"
     outcome = await terminal.run(checkout, env, script, 4 * PATIENCE_SECONDS)
-    seen = re.search(rf"\n{_MARK} (\w+) ?(\d*) ?(\d*).*\n", outcome.output)
+    # The application writes to the same pipe, so the mark may come in the middle of its line.
+    seen = re.search(rf"{_MARK} (\w+) ?(\d*) ?(\d*).*\n", outcome.output)
     output = outcome.output.replace(seen[0], "") if seen else outcome.output
     match seen.groups() if seen else None:
         case "listening", port, "":

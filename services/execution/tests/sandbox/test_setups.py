@@ -256,6 +256,7 @@ SERVER = """
 import http.server, os
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self): self.send_error(int(os.environ["STATUS"]))
+    def log_message(self, *_): os.write(2, b"A line with no end")
 http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
 """
 
