@@ -1,6 +1,7 @@
 """A service's connections to its schema, and the bells that wake its replicas."""
 
 import asyncio
+import select
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -38,6 +39,17 @@ async def _readable(descriptor: int) -> None:
         loop.remove_reader(descriptor)
 
 
+def _refuse_closed(connection: Any, *_: object) -> None:
+    """Has the pool replace a connection that the server closed while it lay idle.
+
+    The goodbye is waiting on the socket, so this needs no round trip, as `pool_pre_ping` would.
+    """
+    idle = select.poll()
+    idle.register(connection.driver_connection.fileno(), select.POLLIN)
+    if idle.poll(0):
+        raise sa.exc.DisconnectionError
+
+
 class Bell(asyncio.Event):
     async def rung(self, within: float) -> bool:
         """Returns when it has rung since the last call, or else after that many seconds."""
@@ -61,6 +73,7 @@ class Database:
             pool_use_lifo=True,
             hide_parameters=True,
         )
+        sa.event.listen(self.engine.sync_engine, "checkout", _refuse_closed)
         self._autocommit = self.engine.execution_options(isolation_level="AUTOCOMMIT")
         self._bells: defaultdict[str, set[Bell]] = defaultdict(set)
 
