@@ -11,6 +11,7 @@ from crewline.execution.v1.timeline_pb2_grpc import TimelineServiceStub
 from crewline_standin import call
 from harness.backlog import Planner
 from harness.people import unique
+from harness.small_task import start_a_task
 
 HOSTILE = '<img src=x onerror="owned=1"><script>owned=1</script>{{7*7}}'
 DONE = call("report_done", summary=f"Done. {HOSTILE}")
@@ -153,6 +154,19 @@ def test_the_inbox_is_worked_by_keyboard_and_several_at_once(page, cluster, proj
     expect(page.locator(".card h2")).to_have_text(["Question 3?"])
     answers = [each.answer for each in po.ListOpenQuestions(include_answered=True).questions]
     assert answers == ["Suggestion 1", "just a draft", "", "Suggestion 4"]
+
+
+def test_a_merge_whose_diff_cant_be_read_says_so(client, cluster, crewline, bound_model, tmp_path):
+    start_a_task(crewline, bound_model, tmp_path / "notes")
+    (merge,) = crewline("inbox", "-p", "notes", "--json").json
+    inbox = f"/p/{merge['scope']['project_id']}/inbox"
+    assert "be read" not in client.get(inbox).text
+    cluster.stop("git")
+
+    shown = client.get(inbox)
+
+    assert shown.status == 200
+    assert "The diff couldn't be read. The git service" in shown.text
 
 
 def test_one_failure_among_several_holds_up_no_other(client, cluster, project):

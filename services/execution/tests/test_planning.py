@@ -58,6 +58,8 @@ def test_an_idea_is_planned_built_traced_and_then_added_to(job, model):
     )
     model.script(verdict, agent="qa-automation")
     model.script(APPROVE, agent="qa-performance-security")
+    # A lead must still be able to delegate when its area has room for one.
+    job("area", "limit", "infra", "1")
 
     idea = "Greet people by name, in a container"
     ran = job.json("run", idea, "--repo", job.folder.path, "--auto", "--yes")
@@ -72,6 +74,11 @@ def test_an_idea_is_planned_built_traced_and_then_added_to(job, model):
     assert "## Decision\n\nFiles" in adr.read_text()
     assert (merged / "Dockerfile").exists()
     assert (merged / WORKFLOW["path"]).exists()
+
+    passed = {gate["id"]: gate["seen"] for gate in job.json("gates")}
+    assert passed["qa-verified"] == passed["secops-secure"] == 2  # The task and the ADR.
+    assert passed["infra-qa-verified"] == passed["protected-merge"] == 1
+    assert passed["parallelism-authorized"] == 0
 
     trace = job.json("trace", "R-1")
     (rule,), (traced,) = trace["rules"], trace["tasks"]

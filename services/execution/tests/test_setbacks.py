@@ -5,8 +5,8 @@ import pytest
 from crewline_standin import Reply, Usage, call
 from harness import eventually
 from harness.deliveries import APPROVE, DONE, terminal, write
-from harness.planning import ADR, assign, hand_off, module_map, task
-from harness.team import run, script_team
+from harness.planning import ADR, assign, hand_off, module_map, stories, story, task
+from harness.team import DEV, run, script_team
 
 pytestmark = pytest.mark.usefixtures("bound_model")
 KEY = "AKIA" + "Q7ZJ4T2MXW5BN3RD"
@@ -89,3 +89,38 @@ def test_a_reviewer_waits_its_turn_when_qa_is_at_its_limit(job, model):
     held.release()
     eventually(lambda: job.status() == "awaiting_merge")
     assert len(model.seen(agent="qa-[!s]*")) == 2
+
+
+@pytest.mark.rule("CL-41")
+def test_the_fourth_return_of_a_whole_delivery_asks_whether_to_go_on(job, model):
+    script_team(model, {"core": [task("One")]})
+    model.script([write("README.md", "By the team.\n"), DONE], agent=DEV, repeat=True)
+    run(job)
+
+    for attempt in range(4):
+        merge = job.item("git_merge")
+        job.folder.commit({"README.md": f"By the user, take {attempt}.\n"})
+        job("repo", "import")
+        job("approve", merge["id"], code=None)
+
+    assert "the fourth time" in job.item("failure")["summary"]
+    job.approve("failure")
+    assert (job.merge().path / "README.md").read_text() == "By the team.\n"
+
+
+@pytest.mark.rule("CL-11")
+def test_a_task_that_no_agent_can_take_is_named_and_can_be_left_out(job, model):
+    script_team(model, {"core": [task("One"), task("Two")]})
+    written = stories(story("One", "R-1"), story("Two", "R-1"))
+    design = [module_map("core"), assign(core=["T-1", "T-2"]), hand_off()]
+    model.script([written, hand_off()], "It stays a draft.", agent="po", match="It works")
+    model.script(design, agent="architect", match="S-2")
+    job("project", "set", "--story-promotion", "manual")
+    run(job)
+
+    job("approve", "S-1", code=None)
+    job("deny", "S-2", "--reason", "Not now.", code=None)
+
+    assert job.item("failure")["summary"] == "No agent can take T-2."
+    job.deny("failure")
+    assert [path.name for path in job.merge().path.glob("T-*")] == ["T-1.txt"]
