@@ -81,10 +81,11 @@ async def _confirm(turn: Turn, rules: list[Rule], said: str, user: Actor | None)
         summary=summary,
         ready_by=(user.id, user.name) if user else None,
     )
-    turn.state.confirmed = True
     with suppress(ToolError):
         await handing_off.offer(turn, offer)
         turn.ending = Ending(kind=PART_DONE)
+    # Only now: the offer stores the state too, and a repeat of this step must come this way again.
+    turn.state.confirmed = True
     async with turn.saving(ask=None):
         pass
 
