@@ -2,8 +2,9 @@
 
 import pytest
 
+from crewline_standin import call
 from harness.planning import task
-from harness.team import run, script_team
+from harness.team import DEV, run, script_team
 
 pytestmark = pytest.mark.usefixtures("bound_model")
 
@@ -47,3 +48,16 @@ def test_an_idea_merges_unasked_although_every_step_is_lost_once(job, model, los
     assert sorted(event.type for event in job.events(*once)) == sorted(once)
     offers = [offer.to_agent for offer in job.payloads("handoff.offered")]
     assert offers == ["po", "architect", "dev-lead"]
+
+
+@pytest.mark.rule("CL-31")
+def test_the_merge_warns_of_a_task_left_out_although_that_step_was_lost(job, model, lost_steps):
+    script_team(model, {"core": [task("One"), task("Two")]})
+    model.script(call("report_blocked", reason="Too hard."), agent=DEV, task="T-2")
+    run(job)
+
+    job.deny("task_blocked")
+
+    assert job.item("git_merge")["action"]["proposal"]["git_merge"]["warnings"] == [
+        "T-2: Two was left out, with whatever depends on it."
+    ]

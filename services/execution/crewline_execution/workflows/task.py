@@ -278,12 +278,12 @@ class TaskFlow(ChangeFlow[TaskState]):
                 wait = for_budget(limit, state.reason, deny_label=asks.LEAVE_OUT)
                 if not work.answer_to(wait.ask):
                     raise wait
-                return await self._leave_out()
+                return await self.go(self.leave_out)
         elif await self._overruled():
             return await self._reopen(at=self.gates)
         elif not work.has_mail:
             work.ask(asks.blocked(task), recheck=RECHECK_SECONDS)
-            return await self._leave_out()
+            return await self.go(self.leave_out)
         await self.go(self.unblock)
 
     async def _reopen(self, at: Stage) -> None:
@@ -303,7 +303,8 @@ class TaskFlow(ChangeFlow[TaskState]):
         given = (await self.pipeline(state.commit)).verdicts
         return bool(given) and given[-1].author.kind == ACTOR_KIND_USER and not state.retry
 
-    async def _leave_out(self) -> None:
+    async def leave_out(self) -> None:
+        """A stage of its own: `blocked`, if repeated, would take the release for an unblock."""
         state = self.state
         await repository.close_pull_request(self.work, state.pull_request_id)
         state.pull_request_id, state.refusal = "", {}
