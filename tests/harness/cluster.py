@@ -17,6 +17,9 @@ from crewline_cli.stack.local import LocalStack, start_together
 from crewline_cli.stack.services import EVERYTHING, SERVICES, service_of
 from harness.people import Identity
 
+# A poll would take the fault that a test has laid for its own next request, or add to its count.
+NO_FORGE_POLLS = {"CREWLINE_FORGE_POLL_SECONDS": "86400"}
+
 
 def with_callees(names):
     """These services and the ones that they call, callees first."""

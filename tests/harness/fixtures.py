@@ -7,7 +7,7 @@ from crewline.gates.v1.projects_pb2_grpc import ProjectServiceStub
 from crewline.gates.v1.workspaces_pb2 import CreateWorkspaceRequest
 from crewline.gates.v1.workspaces_pb2_grpc import WorkspaceServiceStub
 from harness.cli import Crewline
-from harness.cluster import Cluster
+from harness.cluster import NO_FORGE_POLLS, Cluster
 from harness.people import new_user, set_role, unique
 
 LOG_LINES_SHOWN = 40
@@ -36,7 +36,7 @@ new_session_cluster = pytest.fixture(_cluster_factory, name="new_session_cluster
 @pytest.fixture(scope="session")
 def cluster(new_session_cluster):
     """Shared by every test. One that does lasting harm takes `new_cluster()` instead."""
-    return new_session_cluster()
+    return new_session_cluster(NO_FORGE_POLLS)
 
 
 @pytest.fixture(autouse=True)

@@ -8,6 +8,7 @@ from crewline.git.v1 import pull_requests_pb2 as pb
 from forges.folders import Folder
 from forges.team import refused
 from harness import eventually
+from harness.cluster import NO_FORGE_POLLS
 
 FORGES = ["github", "gitlab", "gitea"]
 on_forges = pytest.mark.parametrize("account", FORGES, indirect=True)
@@ -231,7 +232,7 @@ def test_a_pull_request_whose_opening_was_cut_off_is_found_again(adopted, team, 
 def _watchful(cluster):
     cluster.start("git", env={"CREWLINE_FORGE_POLL_SECONDS": "0.5"})
     yield
-    cluster.start("git", env={"CREWLINE_FORGE_POLL_SECONDS": ""})
+    cluster.start("git", env=NO_FORGE_POLLS)
 
 
 @on_forges
