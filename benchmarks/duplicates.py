@@ -53,7 +53,7 @@ def main(cluster):
     owner = new_user(cluster)
     workspaces, projects = owner.client(WorkspaceServiceStub), owner.client(ProjectServiceStub)
     workspace = workspaces.CreateWorkspace(CreateWorkspaceRequest(name="bench")).workspace
-    Crewline(cluster, owner, ".")("model", "use", f"fastembed/{MODEL}", "--embedding")
+    Crewline(cluster, owner, ".")("model", "use", f"fastembed/{MODEL}", "--embedding", "--enable")
 
     def new_project():
         request = CreateProjectRequest(workspace_id=workspace.id, name=unique("project"))

@@ -14,8 +14,8 @@ from harness.manual import ROOT, shell_blocks
 from harness.people import Identity, unique
 from harness.planning import script_planning
 
-# Each would reach a provider, download a model or open a browser.
-OUTWARD = re.compile(r"model sync|fastembed|^console")
+# Each would reach a provider or open a browser.
+OUTWARD = re.compile(r"model sync|^console")
 
 
 def commands(page, stand_ins=None):
