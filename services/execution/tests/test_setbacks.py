@@ -124,3 +124,44 @@ def test_a_task_that_no_agent_can_take_is_named_and_can_be_left_out(job, model):
     assert job.item("failure")["summary"] == "No agent can take T-2."
     job.deny("failure")
     assert [path.name for path in job.merge().path.glob("T-*")] == ["T-1.txt"]
+
+
+@pytest.mark.rule("CL-11")
+def test_a_run_opens_with_a_warning_if_an_earlier_one_hasnt_merged(job, model):
+    script_team(model, {"core": [task("One")]})
+    run(job)
+    first = job.delivery().id
+    model.script("What else?", agent="creative", match="Build on it")
+
+    job.json("run", "Build on it")
+
+    assert "“A tool” hasn't merged" in job.said
+    told = job.events("delivery.warning", "message.sent")
+    assert next(each.type for each in told if each.scope.delivery_id != first) == "delivery.warning"
+
+    job("cancel")
+    eventually(lambda: job.delivery().id == first)
+    job.approve("git_merge")
+    eventually(lambda: job.events("delivery.merged"))
+    job.json("run", "Build on it")
+    assert len(job.events("delivery.warning")) == 1
+
+
+@pytest.mark.rule("CL-31")
+def test_planning_that_stops_with_no_plan_offers_to_ask_the_dev_lead(job, model, cluster):
+    script_team(model, {"core": [task("One")]})
+    job.json("run", "A tool", "--repo", job.folder.path)
+    job.approve("ready")
+    assert job.item("handoff")["summary"] == "architect hands the work to dev-lead"
+
+    # No command loses a handoff, so the database does.
+    mine = {"project": job.project.id}
+    for change in (
+        "finished = true, ask = NULL WHERE kind = 'handoff'",
+        "woken = true, due = now() WHERE kind = 'delivery'",
+    ):
+        cluster.sql("execution", f"UPDATE runs SET {change} AND project_id = %(project)s", mine)
+
+    assert job.item("failure")["summary"] == "Planning stopped before there was a plan."
+    job.approve("failure")
+    assert job.item("execution_plan")

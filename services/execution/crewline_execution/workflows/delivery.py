@@ -84,6 +84,7 @@ class DeliveryFlow(Flow[DeliveryState]):
     async def begin(self) -> None:
         work, delivery = self.work, self.delivery
         if delivery.kind == pb.DELIVERY_KIND_RUN:
+            await preflight.warn_of_unmerged_runs(work)
             async with self.moving_to(self.await_plan) as tx:
                 creative = await conversation.summon(tx, work.scope, "creative")
                 await conversation.say(tx, creative, delivery.text, delivery.starter)

@@ -1,8 +1,11 @@
-"""What is settled before a delivery's first paid call: its commands, and how its tests stand."""
+"""What is settled before a delivery's first paid call: its commands, its tests and its base."""
+
+import sqlalchemy as sa
 
 from crewline.common.v1.errors_pb2 import REASON_SANDBOX_UNAVAILABLE
 from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_RUN
 from crewline_common.errors import CrewlineError
+from crewline_execution.deliveries.tables import UNFINISHED, deliveries
 from crewline_execution.runs.work import Work
 from crewline_execution.sandbox import Environment, Workshop
 from crewline_execution.workflows import asks, testing
@@ -72,3 +75,17 @@ async def check_baseline(work: Work) -> bool:
         return True
     await testing.forget_failures(work)
     return False
+
+
+async def warn_of_unmerged_runs(work: Work) -> None:
+    """The backlog shows their landed tasks as done, yet this delivery's base lacks the code."""
+    others = sa.select(deliveries.c.delivery).where(
+        deliveries.c.project_id == work.project_id, deliveries.c.id != work.delivery.id, UNFINISHED
+    )
+    for (other,) in await work.platform.db.run(others.order_by(deliveries.c.create_time)):
+        if other.kind == DELIVERY_KIND_RUN and other.head_commit:
+            await work.announce(
+                "delivery.warning",
+                f"“{other.title}” hasn't merged, so this run can't build on it. If it should, "
+                "`crewline cancel` this run and decide that merge first.",
+            )
