@@ -10,7 +10,8 @@ import sys
 from pathlib import Path
 
 from crewline_cli.stack import StackError
-from crewline_cli.stack.programs import BUBBLEWRAP, Program, install_command
+from crewline_cli.stack.packages import install_command
+from crewline_cli.stack.programs import BUBBLEWRAP, Program
 
 TOOLS = Path(__file__).resolve().parent.parent / ".tools"
 
@@ -21,7 +22,7 @@ def from_conda_forge(executable: str, package: str = "") -> Program:
 
 
 def from_debian(executable: str, *packages: str) -> Program:
-    return Program(executable, install_command(packages[0], packages[0]), debian=packages)
+    return Program(executable, install_command(packages[0]), debian=packages)
 
 
 FOR_TESTS = [

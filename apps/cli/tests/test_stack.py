@@ -198,4 +198,4 @@ def test_a_program_that_cannot_be_fetched_comes_with_its_install_command(tmp_pat
     with patch.dict(os.environ, bare), pytest.raises(StackError) as refusal:
         replace(NATS, executable="not-installed").require(tmp_path)
     assert "has no apt-get" in str(refusal.value)
-    assert "`sudo apt install nats-server`" in str(refusal.value)
+    assert f"`{NATS.install}`" in str(refusal.value)

@@ -12,14 +12,16 @@ from typing import Literal
 import typer
 
 from crewline_cli.errors import ExitCode
-from crewline_cli.output import Json, emit, table
+from crewline_cli.output import Json, emit, say, table
 from crewline_cli.stack import control
 from crewline_cli.stack.home import Home
 from crewline_cli.stack.local import wants_bubblewrap
+from crewline_cli.stack.packages import install_command, nats_install_command, system_has_nats
 from crewline_cli.stack.postgres import find_programs
-from crewline_cli.stack.programs import BUBBLEWRAP, NATS, install_command
+from crewline_cli.stack.programs import BUBBLEWRAP, NATS
 from crewline_cli.stack.state import Phase
 from crewline_cli.stack.status import PARTS, look_at
+from crewline_common import bubblewrap
 
 OLDEST_GIT = (2, 38)
 LEAST_FREE_BYTES = 1_000_000_000
@@ -43,9 +45,18 @@ def doctor(as_json: Json = False) -> None:
     if as_json:
         emit([asdict(finding) for finding in findings])
     else:
-        table(["check", "result", "detail"], [(f.check, f.result, f.detail) for f in findings])
+        _print(findings)
     if any(finding.result == "problem" for finding in findings):
         raise typer.Exit(ExitCode.FAILED)
+
+
+def _print(findings: list[Finding]) -> None:
+    """Commands to paste go below the table, which would join their lines."""
+    rows = [(f.check, f.result, f.detail.partition("\n")[0]) for f in findings]
+    table(["check", "result", "detail"], rows)
+    for finding in findings:
+        if cure := finding.detail.partition("\n")[2]:
+            say(cure)
 
 
 def _folder(home: Home) -> Finding:
@@ -62,7 +73,7 @@ def _git() -> Finding:
     if tuple(map(int, re.findall(r"\d+", banner)[:2])) >= OLDEST_GIT:
         return Finding("git", "ok", banner)
     wanted = ".".join(map(str, OLDEST_GIT))
-    return Finding("git", "problem", f"Needs {wanted} or newer: `{install_command('git', 'git')}`.")
+    return Finding("git", "problem", f"Needs {wanted} or newer: `{install_command('git')}`.")
 
 
 def _postgres(home: Home) -> Finding:
@@ -78,9 +89,9 @@ def _nats(home: Home) -> Finding:
         return Finding("nats", "ok", "The one at CREWLINE_NATS_URL")
     if server := NATS.find(home.tools):
         return Finding("nats", "ok", _run(server, "--version").stdout.strip())
-    if shutil.which("apt-get"):
+    if shutil.which("apt-get") and system_has_nats():
         return Finding("nats", "note", FETCHED)
-    return Finding("nats", "problem", f"Not installed: `{NATS.install}`.")
+    return Finding("nats", "problem", f"Not installed: `{nats_install_command()}`.")
 
 
 def _sandbox(home: Home) -> Finding:
@@ -91,12 +102,21 @@ def _sandbox(home: Home) -> Finding:
         return Finding("sandbox", "problem", f"It needs Linux. {without}")
     bwrap = os.environ.get("CREWLINE_BWRAP") or BUBBLEWRAP.find(home.tools)
     if not bwrap:
-        return Finding("sandbox", "note", FETCHED)
+        return _sandbox_to_be_fetched(home.tools / "bwrap/bin/bwrap")
+    if not shutil.which(bwrap):
+        return Finding("sandbox", "problem", f"CREWLINE_BWRAP names {bwrap}, which can't be run.")
     probe = _run(bwrap, "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true")
     if probe.returncode:
-        refusal = probe.stderr.strip().partition("\n")[0].rstrip(".")
-        return Finding("sandbox", "problem", f"{refusal}. Allow user namespaces. {without}")
+        refusal = probe.stderr.strip().partition("\n")[0]
+        return Finding("sandbox", "problem", bubblewrap.explain(bwrap, refusal))
     return Finding("sandbox", "ok", _run(bwrap, "--version").stdout.strip())
+
+
+def _sandbox_to_be_fetched(bwrap: Path) -> Finding:
+    if bubblewrap.apparmor_restricts() and not bubblewrap.apparmor_profile(bwrap).exists():
+        cure = bubblewrap.apparmor_cure(bwrap)
+        return Finding("sandbox", "problem", f"Not installed. The first start fetches it. {cure}")
+    return Finding("sandbox", "note", FETCHED)
 
 
 def _stack(home: Home) -> Iterator[Finding]:

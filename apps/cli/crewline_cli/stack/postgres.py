@@ -15,8 +15,9 @@ from urllib.parse import quote
 
 from crewline_cli.stack import StackError
 from crewline_cli.stack.home import Home
+from crewline_cli.stack.packages import install_command
 from crewline_cli.stack.process import Process
-from crewline_cli.stack.programs import Program, install_command
+from crewline_cli.stack.programs import Program
 from crewline_cli.stack.services import SERVICES
 
 ADMIN = "crewline"

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from crewline_cli.stack import StackError
 from crewline_cli.stack.home import locked
+from crewline_cli.stack.packages import install_command, nats_install_command
 
 # Debian keeps servers off an ordinary user's PATH.
 _SYSTEM_FOLDERS = ("/usr/sbin", "/usr/local/sbin")
@@ -100,13 +101,7 @@ def _from_debian(packages: tuple[str, ...], prefix: Path, scratch: Path) -> None
         run("dpkg", "--extract", archive, prefix)
 
 
-def install_command(debian: str, homebrew: str) -> str:
-    return f"brew install {homebrew}" if sys.platform == "darwin" else f"sudo apt install {debian}"
-
-
-NATS = Program(
-    "nats-server", install_command("nats-server", "nats-server"), debian=("nats-server",)
-)
+NATS = Program("nats-server", nats_install_command(), debian=("nats-server",))
 BUBBLEWRAP = Program(
-    "bwrap", "sudo apt install bubblewrap", conda=("bubblewrap",), debian=("bubblewrap",)
+    "bwrap", install_command("bubblewrap"), conda=("bubblewrap",), debian=("bubblewrap",)
 )

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from crewline_common import bubblewrap
+
 from .errors import SandboxError, SandboxUnavailableError
 from .processes import Launch, output_of, readable
 from .toolchains import SYSTEM_FOLDERS, Toolchains
@@ -46,12 +48,6 @@ _OWN_SETTINGS = {
     "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
 }
 
-_CHOICES = (
-    "Your choices: on Linux or WSL2, install bubblewrap and allow it user namespaces; run Crewline "
-    "in a Linux virtual machine or on a server; or set CREWLINE_SANDBOX=none and restart Crewline, "
-    "to run commands with all your own rights, approving each one."
-)
-
 
 @dataclass(frozen=True)
 class Mount:
@@ -87,12 +83,16 @@ class Jail:
 
     async def probe(self) -> None:
         if self.confined and sys.platform != "linux":
-            raise SandboxUnavailableError(f"Commands can only be confined on Linux. {_CHOICES}")
+            raise SandboxUnavailableError(
+                bubblewrap.explain("", "Commands can only be confined on Linux")
+            )
         try:
             with self.launch([self.bash, "-c", "git --version"], [], {}) as launch:
                 await output_of(launch, "run git in the sandbox")
         except SandboxError as error:
-            raise SandboxUnavailableError(f"{str(error).rstrip('.')}. {_CHOICES}") from error
+            raise SandboxUnavailableError(
+                bubblewrap.explain(self._bwrap or "", str(error))
+            ) from error
 
     def place(self, mount: Mount) -> str:
         """Where a process finds the mount."""
