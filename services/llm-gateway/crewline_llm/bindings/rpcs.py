@@ -15,6 +15,7 @@ from crewline_common.repeats import transactional
 from crewline_llm.bindings import store
 from crewline_llm.bindings.cascade import (
     AREAS,
+    CREATIVE,
     Asker,
     Bound,
     Level,
@@ -119,7 +120,8 @@ def _slot(request: pb.SetBindingRequest | pb.RemoveBindingRequest, caller: Calle
     if (level in (Level.WORKSPACE, Level.EMBEDDING)) == bool(caller.scope.project_id):
         owner = "the workspace, and no project" if caller.scope.project_id else "a project"
         raise invalid(f"A binding at the {level} level names {owner}.")
-    if level not in (Level.AGENT, Level.SESSION):
+    # The agents follow `creative`, so its binding is as wide as the project's.
+    if level not in (Level.AGENT, Level.SESSION) or request.subject == CREATIVE:
         require_role(caller, ROLE_MAINTAINER)
     if level not in (Level.AREA, Level.AGENT, Level.SESSION):
         return Slot(level)

@@ -51,8 +51,10 @@ class Limits:
             if not account.blocks and account.key.kind not in BUDGETS:
                 raise invalid("A cap always blocks. Only a project or a session may just record.")
             monthly = request.monthly if request.HasField("monthly") else account.monthly
+            change = pb.Limit(previous_micros=account.limit_micros)
             reached = account.set_limit(request.limit_micros, monthly)
-            scope = await _save(tx, account, store.message_of(account), caller)
+            change.MergeFrom(store.message_of(account))
+            scope = await _save(tx, account, change, caller)
             await store.announce(tx, account, reached, caller.actor, scope)
         return pb.SetLimitResponse(limit=store.message_of(account))
 

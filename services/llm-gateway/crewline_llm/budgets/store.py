@@ -77,6 +77,7 @@ async def announce(
 ) -> None:
     for percent in thresholds:
         reached = pb.ThresholdReached(limit=message_of(account), percent=percent)
+        reached.superseded = percent < max(thresholds)
         await emit(tx, "budget.threshold_reached", reached, actor, scope)
 
 

@@ -23,7 +23,7 @@ LISTING_SECONDS = 25
 
 async def sync(provider: str, caller: Caller, routes: Routes, client: Providers) -> ProviderSync:
     try:
-        target, _ = await routes.keyring.unlock(caller.scope.workspace_id, provider)
+        target, credential_id = await routes.keyring.unlock(caller.scope.workspace_id, provider)
         listing = await asyncio.wait_for(client.list_models(target), LISTING_SECONDS)
     except TimeoutError:
         message = f"{provider} didn't list its models within {LISTING_SECONDS} s. Try again."
@@ -31,6 +31,7 @@ async def sync(provider: str, caller: Caller, routes: Routes, client: Providers)
     except CrewlineError as error:
         return _skipped(provider, error, ORIGIN_INFRA)
     except ProviderError as error:
+        await routes.keyring.note_failure(credential_id, error)
         return _skipped(provider, as_crewline_error(error), number(Origin, error.origin))
 
     listed = {f"{provider}/{each.name}": each for each in listing if well_named(each.name)}

@@ -1,6 +1,7 @@
 """The keys that a workspace spends: those of its key holder."""
 
 from dataclasses import dataclass
+from http import HTTPStatus
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
@@ -12,7 +13,7 @@ from crewline_common.database import Database, Row
 from crewline_common.errors import CrewlineError, invalid
 from crewline_common.vault import Vault
 from crewline_llm.credentials.tables import credentials
-from crewline_llm.providers import PROVIDERS, Provider, Target
+from crewline_llm.providers import PROVIDERS, Provider, ProviderError, Target
 
 if TYPE_CHECKING:
     from crewline.gates.v1.workspaces_pb2_grpc import WorkspaceServiceAsyncStub
@@ -63,6 +64,12 @@ class Keyring:
             return Target(provider), None
         key = self.vault.open(credential.sealed_key) if credential.sealed_key else None
         return Target(provider, key=key, base_url=credential.base_url), credential.id
+
+    async def note_failure(self, credential_id: str | None, failure: BaseException | None) -> None:
+        """Remembers that the provider rejected the key, if that is what the failure says."""
+        if isinstance(failure, ProviderError) and failure.status == HTTPStatus.UNAUTHORIZED:
+            same = credentials.update().where(credentials.c.id == credential_id)
+            await self.db.run(same.values(reject_time=sa.func.now()))
 
     def holds(self, credential: Row, key: str) -> bool:
         try:

@@ -53,6 +53,8 @@ class Credentials:
             elif old and not follows and not request.HasField("base_url"):
                 base_url = old.base_url
             values = {"base_url": base_url, "from_environment": follows}
+            if old and (not follows or base_url != old.base_url):
+                values["reject_time"] = None
             if old and (key is None or self.keyring.holds(old, key)):
                 change = credentials.update().where(mine).values(update_time=sa.func.now())
                 saved = await tx.execute(change.values(values).returning(credentials))
@@ -114,4 +116,5 @@ def _message(provider: Provider, credential: Row | None) -> pb.Provider:
         routes=provider.hub,
         embeddings=provider.embeddings,
         update_time=credential.update_time if credential else None,
+        reject_time=credential.reject_time if credential else None,
     )

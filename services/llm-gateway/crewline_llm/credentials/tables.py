@@ -15,6 +15,7 @@ credentials = sa.Table(
     sa.Column("from_environment", sa.Boolean, nullable=False),
     sa.Column("removed", sa.Boolean, nullable=False, server_default=sa.false()),
     time_column("update_time"),
+    sa.Column("reject_time", sa.DateTime(timezone=True)),
     sa.Index(
         "one_credential_each",
         "user_id",

@@ -176,6 +176,7 @@ class Calls:
                 billed = await meter.read(failure)
             finally:
                 await self._books.settle(meter.row, billed=billed)
+            await self._routes.keyring.note_failure(meter.row.credential_id, failure)
 
         try:
             yield meter
