@@ -72,7 +72,9 @@ async def wire(service: Service[Settings]) -> None:
     service.serve(sessions_pb2.DESCRIPTOR, Sessions(platform))
     service.serve(analyses_pb2.DESCRIPTOR, Analyses(platform))
     service.serve(runs_pb2.DESCRIPTOR, team)
-    service.serve(timeline_pb2.DESCRIPTOR, Timeline(service.db, service.stopping, team.drafts))
+    service.serve(
+        timeline_pb2.DESCRIPTOR, Timeline(service.db, others, service.stopping, team.drafts)
+    )
 
     runner = worker.Worker(
         platform,

@@ -7,6 +7,7 @@ from crewline.execution.v1.deliveries_pb2 import ReviseDeliveryRequest
 from crewline.execution.v1.deliveries_pb2_grpc import DeliveryServiceStub
 from crewline_standin import call
 from harness.deliveries import APPROVE, DONE, objection, terminal, write
+from harness.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("bound_model")
 
@@ -353,3 +354,20 @@ def test_a_card_shows_the_carriage_return_that_makes_two_commands_of_one(job, mo
     model.script(terminal("echo a \\\r\ntouch x"), agent="dev-*")
     job.task()
     assert "echo a \\\\r\n" in job("inbox").out
+
+
+@pytest.mark.rule("CL-35")
+def test_cancelling_ends_a_model_call_that_is_under_way(job, model, cluster):
+    model.script(write(), DONE, agent="dev-*")
+    cluster.start()
+    never_released = model.hold(agent="dev-*", turn=1)
+    options = ("--repo", job.folder.path, "--test-command", "sh test.sh", "-p", job.project.name)
+    job.crewline.spawn("task", "Add a greeting", *options)
+    never_released.wait()
+
+    assert job.json("cancel")["cancelling"] or job.delivery().end_time.seconds
+
+    assert job.status() == "cancelled"
+    eventually(lambda: len(job.json("usage")) == 2)
+    assert job.json("usage")[-1]["outcome"] == "cancelled"
+    assert job.events("delivery.cancelling")[0].actor.name == job.owner.name

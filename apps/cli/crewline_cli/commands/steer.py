@@ -144,7 +144,7 @@ def cancel(
     delivery = crew.install.stub(DeliveryServiceStub).CancelDelivery(request).delivery
     say(f"Cancelled: {one_line(delivery.title)}")
     if delivery.status != pb.DELIVERY_STATUS_CANCELLED:
-        say("Steps that are under way finish first.")
+        say("Model calls end now. A command that is running finishes first.")
     if delivery.head_commit:
         say(f"`crewline diff {crew.flag} --delivery {delivery.id}` shows what was done.")
     if as_json:

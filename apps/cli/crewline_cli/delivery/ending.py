@@ -91,7 +91,7 @@ def standing(delivery: pb.Delivery, report: Report) -> str:
         case pb.DELIVERY_STATUS_CANCELLED:
             return f"Cancelled after {cost}.{reason}"
         case pb.DELIVERY_STATUS_PAUSED:
-            return f"Paused after {cost}."
+            return f"Paused after {cost}.{reason}"
         case pb.DELIVERY_STATUS_WORKING:
             return f"The work goes on, at {cost} so far."
     return f"Waiting for you, after {cost}."

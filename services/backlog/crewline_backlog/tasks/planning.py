@@ -84,7 +84,7 @@ async def release(backlog: Backlog, keys: Sequence[str], *, include_done: bool) 
         members = [task for task in members if task.key in leaving]
     for task in members:
         left = scope_of(backlog, task)
-        task.status = TASK_STATUS_TODO
+        task.status, task.released = TASK_STATUS_TODO, True
         for name in ("delivery_id", "assignee", "block", "pull_request_id", "commits"):
             task.ClearField(name)
         await TASKS.save(backlog, task)
@@ -103,7 +103,7 @@ async def take(backlog: Backlog, keys: Sequence[str]) -> list[Task]:
         if task.delivery_id not in ("", delivery_id):
             raise wrong_state(f"{task.key} is in another delivery, which is still at work on it.")
         if not task.delivery_id:
-            task.delivery_id = delivery_id
+            task.delivery_id, task.released = delivery_id, False
             await record(backlog, "backlog.task_taken", task)
     return joining
 

@@ -16,15 +16,16 @@ from crewline.git.v1.repositories_pb2 import (
 )
 from crewline.llm.v1.chat_pb2 import CheckModelRequest
 from crewline_common.clients import acting_with
-from crewline_common.database import Row, Transaction
+from crewline_common.database import Row, Transaction, ring
 from crewline_common.errors import CrewlineError, invalid, not_found, wrong_state
 from crewline_execution import roster
 from crewline_execution.deliveries import records
 from crewline_execution.deliveries.status import with_status
-from crewline_execution.deliveries.tables import deliveries
+from crewline_execution.deliveries.tables import UNFINISHED, deliveries
 from crewline_execution.platform import Platform
 from crewline_execution.runs import queue
 from crewline_execution.runs.tables import runs
+from crewline_execution.runs.work import CANCEL_BELL
 from crewline_execution.sandbox import SandboxUnavailableError
 from crewline_execution.sessions import lifecycle
 from crewline_execution.text import one_line, users_text
@@ -105,16 +106,21 @@ class Deliveries:
         return pb.GetDeliveryResponse(delivery=await self._now(caller, request.delivery_id))
 
     async def list_deliveries(
-        self, _: pb.ListDeliveriesRequest, caller: Caller
+        self, request: pb.ListDeliveriesRequest, caller: Caller
     ) -> pb.ListDeliveriesResponse:
         theirs = sa.select(deliveries).where(
             deliveries.c.project_id == caller.scope.project_id, ~deliveries.c.advice
         )
-        rows = await self.platform.db.run(
-            theirs.order_by(deliveries.c.create_time.desc()).limit(LISTED)
-        )
+        place = deliveries.c.create_time, deliveries.c.id
+        if request.unfinished:
+            theirs = theirs.where(UNFINISHED)
+        if request.before_id:
+            last = await self._find(caller, request.before_id)
+            theirs = theirs.where(sa.tuple_(*place) < (last.create_time, last.id))
+        rows = await self.platform.db.run(theirs.order_by(*map(sa.desc, place)).limit(LISTED + 1))
         return pb.ListDeliveriesResponse(
-            deliveries=[await with_status(self.platform, row) for row in rows]
+            deliveries=[await with_status(self.platform, row) for row in rows[:LISTED]],
+            more=len(rows) > LISTED,
         )
 
     async def pause_delivery(
@@ -155,7 +161,11 @@ class Deliveries:
                 tx, row, "cancelling"
             ):
                 async with records.editing(tx, row.id) as delivery:
+                    await record(
+                        tx, "delivery.cancelling", delivery, caller.actor, _scope(row, caller)
+                    )
                     delivery.reason = reason
+                await ring(tx, CANCEL_BELL)
                 await queue.wake(tx, runs.c.key == row.id)
         return pb.CancelDeliveryResponse(delivery=await self._now(caller, row.id))
 

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from crewline.execution.v1 import deliveries_pb2 as pb
 from crewline.execution.v1.inbox_pb2 import InboxItem
+from crewline.gates.v1.actions_pb2 import ACTION_STATUS_APPROVED, ListActionsRequest
 from crewline_common.database import Row
 from crewline_execution.inbox.items import gather
 from crewline_execution.platform import Platform
@@ -25,7 +26,9 @@ MOVING = runs.c.woken | (runs.c.awaits == SLOT) | (runs.c.due.is_not(None) & ~ru
 async def with_status(platform: Platform, row: Row) -> pb.Delivery:
     delivery: pb.Delivery = row.delivery
     if row.phase != "open":
-        delivery.status = _BY_PHASE[row.phase]
+        delivery.status, delivery.cancelling = _BY_PHASE[row.phase], row.phase == "cancelling"
+        if row.phase == "paused" and await _merge_is_approved(platform, row):
+            delivery.reason = "Its merge is approved, and waits until it is resumed."
         return delivery
     delivery.status = pb.DELIVERY_STATUS_WORKING
     unfinished = await platform.db.run(
@@ -46,6 +49,14 @@ async def with_status(platform: Platform, row: Row) -> pb.Delivery:
     if not moving and waits <= {item.id for item in items}:
         _hold(delivery, items)
     return delivery
+
+
+async def _merge_is_approved(platform: Platform, row: Row) -> bool:
+    request = ListActionsRequest(
+        project_id=row.project_id, delivery_id=row.id, status=ACTION_STATUS_APPROVED
+    )
+    approved = (await platform.peers.actions.ListActions(request)).actions
+    return any(action.type == "git_merge" for action in approved)
 
 
 def _hold(delivery: pb.Delivery, items: Sequence[InboxItem]) -> None:

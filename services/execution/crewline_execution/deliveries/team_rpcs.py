@@ -109,6 +109,7 @@ def _shown(run: Row) -> pb.Run:
         activity="" if run.finished else run.activity,
         model_calls=run.model_calls,
         busy_seconds=run.busy_seconds,
+        reachable=not run.finished and (run.agent in roster.CONVERSATIONAL or not run.ending),
     )
     shown.create_time.FromDatetime(run.create_time)
     return shown

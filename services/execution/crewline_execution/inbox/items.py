@@ -16,7 +16,7 @@ from crewline_execution.runs import queue
 from crewline_execution.runs.tables import runs
 from crewline_execution.runs.waits import limit_changed
 from crewline_execution.text import bullets, one_line
-from crewline_execution.workflows import breaker
+from crewline_execution.workflows import asks, breaker
 
 
 async def gather(platform: Platform, project_id: str, delivery_id: str = "") -> list[InboxItem]:
@@ -51,6 +51,8 @@ async def gather(platform: Platform, project_id: str, delivery_id: str = "") -> 
         *(_of_tripped(agent) for agent in crew if agent.tripped),
         *standing,
     ]
+    for item in standing:
+        item.deny_warning = asks.DENY_WARNINGS.get(item.deny_label, "")
     return sorted(
         {item.id: item for item in items}.values(),
         key=lambda item: item.create_time.ToNanoseconds(),

@@ -9,6 +9,7 @@ from crewline.backlog.v1.tasks_pb2 import UnblockTaskRequest
 from crewline.common.v1.identity_pb2 import Caller
 from crewline.execution.v1 import inbox_pb2 as pb
 from crewline.execution.v1.runs_pb2 import Notice
+from crewline.execution.v1.timeline_pb2 import WEIGHT_PROGRESS
 from crewline.gates.v1.actions_pb2 import ApproveActionRequest, DenyActionRequest
 from crewline.gates.v1.verdicts_pb2 import OverruleVerdictRequest
 from crewline.llm.v1.limits_pb2 import LIMIT_KIND_WORKSPACE, SetLimitRequest
@@ -26,6 +27,8 @@ from crewline_execution.sessions import conversation
 from crewline_execution.text import one_line, users_text
 from crewline_execution.timeline.journal import record
 from crewline_execution.workflows import breaker
+
+_HAVE_EVENTS = ("message", "ready", "open_question", "handoff", "task_blocked", "agent_tripped")
 
 
 @dataclass
@@ -85,9 +88,10 @@ class Inbox:
             if not passed_on:
                 await self._settle_here(tx, item, decision)
             if not item.HasField("action"):
-                said = f"{decision.verb.capitalize()}: {item.summary}"
                 scope = item.scope if item.scope.workspace_id else decision.caller.scope
-                await record(tx, "inbox.answered", Notice(text=said), decision.caller.actor, scope)
+                said, actor = Notice(text=_said(item, decision)), decision.caller.actor
+                weight = None if _told_by_its_owner(item, decision) else WEIGHT_PROGRESS
+                await record(tx, "inbox.answered", said, actor, scope, weight=weight)
             ids = [run.id for run in askers]
             await tx.execute(runs.update().where(runs.c.id.in_(ids)).values(ask=None))
             await queue.wake(
@@ -179,13 +183,32 @@ class Inbox:
             await tx.execute(runs.update().where(asker).values(answer=answer.model_dump()))
 
 
-def _check_offered(item: pb.InboxItem, decision: Decision) -> None:
-    require_role(decision.caller, item.least_role)
-    labels = {
+def _labels(item: pb.InboxItem) -> dict[str, str]:
+    return {
         "approved": item.approve_label,
         "denied": item.deny_label,
         "answered": item.answer_label,
     }
+
+
+def _said(item: pb.InboxItem, decision: Decision) -> str:
+    given = dollars(decision.amount_micros) if decision.amount_micros else decision.text
+    words = f" ({one_line(given, 300)})" if given else ""
+    return f"Chose “{_labels(item)[decision.verb]}”{words}: {item.summary}"
+
+
+def _told_by_its_owner(item: pb.InboxItem, decision: Decision) -> bool:
+    """Whether the decision comes to the project's timeline as an event of its own too."""
+    if decision.verb == "denied":
+        return item.type == "handoff"
+    if item.type == "budget":
+        return not item.id.startswith("cap_workspace_")
+    return item.type in _HAVE_EVENTS
+
+
+def _check_offered(item: pb.InboxItem, decision: Decision) -> None:
+    require_role(decision.caller, item.least_role)
+    labels = _labels(item)
     if not labels[decision.verb]:
         commands = {"approved": "approve", "denied": "deny", "answered": "answer"}
         offered = (

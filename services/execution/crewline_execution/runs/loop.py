@@ -105,7 +105,7 @@ class Loop:
                 Ending(kind=GAVE_UP, text=f"It used all {limit} steps of its turn.")
             )
         try:
-            reply = await self._model.reply()
+            reply = await self._work.unless_cancelled(self._model.reply())
         except CrewlineError as error:
             if (
                 error.reason != REASON_BUDGET_EXHAUSTED

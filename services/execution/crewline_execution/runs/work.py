@@ -1,10 +1,11 @@
 """A run in the hands of the one worker that holds its lease."""
 
+import asyncio
 import hashlib
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from google.protobuf.message import Message
@@ -31,6 +32,10 @@ from crewline_execution.timeline.journal import Place, record
 
 LEASE_END = sa.func.now() + sa.bindparam("lease", type_=sa.Interval)
 ENVIRONMENT_KEPT_SECONDS = 10
+CANCEL_BELL = "cancelling"
+CANCEL_RECHECK_SECONDS = 2
+
+T = TypeVar("T")
 
 # A delivery that is paused or being cancelled holds its runs. Its own run does the cancelling.
 HELD = sa.exists().where(
@@ -110,6 +115,23 @@ class Work:
             self.held, self.has_mail = saved
             yield tx
         self.step, self._saved_at = step, now
+
+    async def unless_cancelled(self, call: Coroutine[Any, Any, T]) -> T:
+        """For a call that costs money: cancelling the delivery ends it, and parks the run."""
+        calling = asyncio.create_task(call)
+        cancelling = sa.select(deliveries.c.id).filter_by(id=self.delivery.id, phase="cancelling")
+        with self.platform.db.listen(CANCEL_BELL) as bell:
+            calling.add_done_callback(lambda _: bell.set())
+            try:
+                while True:
+                    await bell.rung(CANCEL_RECHECK_SECONDS)
+                    if calling.done():
+                        return calling.result()
+                    if await self.platform.db.run(cancelling):
+                        raise Wait("cancelled", recheck=0)
+            finally:
+                calling.cancel()
+                await asyncio.gather(calling, return_exceptions=True)
 
     def request_id(self, purpose: str) -> str:
         """The same whenever this step is repeated, and at no other time."""

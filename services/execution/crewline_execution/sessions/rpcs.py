@@ -70,7 +70,7 @@ class Sessions:
     ) -> pb.SendMessageResponse:
         text = users_text(request.text, "The message")
         async with self.platform.changing(caller.scope.project_id) as tx:
-            to = await _addressee(tx, caller.scope.project_id, request.session_id, request.agent)
+            to = await _addressee(tx, caller.scope.project_id, request)
             return await conversation.say(tx, to, text, caller.actor, request.request_id or None)
 
     async def offer_handoff(
@@ -113,7 +113,8 @@ class Sessions:
         return pb.CloseSessionResponse(session=row.session)
 
 
-async def _addressee(tx: Transaction, project_id: str, session_id: str, agent: str) -> Scope:
+async def _addressee(tx: Transaction, project_id: str, request: pb.SendMessageRequest) -> Scope:
+    session_id, agent = request.session_id, request.agent
     if session_id:
         session = await lifecycle.get(tx, project_id, session_id)
         await conversation.require_open(tx, session.scope)
@@ -126,6 +127,7 @@ async def _addressee(tx: Transaction, project_id: str, session_id: str, agent: s
         runs.c.agent == agent,
         runs.c.agent.in_(roster.CONVERSATIONAL) | runs.c.ending.is_(None),
         runs.c.session_id == session_id if session_id else sa.true(),
+        runs.c.id == request.run_id if request.run_id else sa.true(),
     )
     scope: Scope | None = await tx.scalar(
         at_work.order_by(runs.c.ending.is_not(None), runs.c.create_time.desc()).limit(1)

@@ -7,6 +7,7 @@ from google.protobuf.message import Message
 
 from crewline.common.v1.events_pb2 import Event
 from crewline.common.v1.identity_pb2 import Actor, Scope
+from crewline.execution.v1.timeline_pb2 import Weight
 from crewline_common.database import Transaction
 from crewline_common.events import emit
 from crewline_execution.timeline.tables import timeline
@@ -46,13 +47,13 @@ _APPEND = (
 )
 
 
-async def append(tx: Transaction, event: Event) -> Place:
+async def append(tx: Transaction, event: Event, weight: Weight.ValueType | None = None) -> Place:
     row = {
         "project": event.scope.project_id,
         "session": event.scope.session_id,
         "delivery_id": event.scope.delivery_id,
         "type": event.type,
-        "weight": weight_of(event),
+        "weight": weight or weight_of(event),
         "event": event,
         "bell": bell(event.scope.project_id),
     }
@@ -68,9 +69,10 @@ async def record(
     scope: Scope,
     *,
     key: str | None = None,
+    weight: Weight.ValueType | None = None,
 ) -> Place | None:
     """Emits an event of execution's own, and gives its place. None if the key was already used."""
     if event := await emit(tx, event_type, payload, actor, scope, key=key):
         event.service = "execution"
-        return await append(tx, event)
+        return await append(tx, event, weight)
     return None

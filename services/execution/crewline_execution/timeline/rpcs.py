@@ -12,8 +12,11 @@ from google.protobuf.json_format import MessageToDict
 from crewline.common.v1.events_pb2 import Event
 from crewline.common.v1.identity_pb2 import Caller
 from crewline.execution.v1 import timeline_pb2 as pb
+from crewline.gates.v1.projects_pb2 import GetProjectRequest
 from crewline_common.database import Database
 from crewline_common.payloads import unpack
+from crewline_common.rpcs import as_caller
+from crewline_execution.peers import Peers
 from crewline_execution.timeline.journal import bell
 from crewline_execution.timeline.tables import timeline
 from crewline_execution.timeline.wording import text_of
@@ -28,6 +31,7 @@ COALESCE_SECONDS = 0.15
 @dataclass
 class Timeline:
     db: Database
+    peers: Peers
     stopping: asyncio.Event
     drafts: Callable[[str, pb.TimelineFilter], Awaitable[list[pb.Draft]]]
 
@@ -44,19 +48,23 @@ class Timeline:
         project_id = caller.scope.project_id
         page = pb.ListTimelineRequest(filter=request.filter, after_number=request.after_number)
         shown: list[pb.Draft] = []
-        # The stream is short-lived so that a revoked token stops seeing events.
         end = time.monotonic() + FOLLOW_SECONDS
         with self.db.listen(bell(project_id)) as news:
             while time.monotonic() < end and not self.stopping.is_set():
                 entries = await read(self.db, project_id, page)
                 drafts = await self.drafts(project_id, request.filter)
                 if entries or drafts != shown:
+                    await self._check_still_a_member(project_id)
                     yield pb.FollowTimelineResponse(entries=entries, drafts=drafts)
                 shown = drafts
                 page.after_number = entries[-1].number if entries else page.after_number
                 if len(entries) < PAGE:
                     await news.rung(2)
                     await asyncio.sleep(COALESCE_SECONDS)
+
+    async def _check_still_a_member(self, project_id: str) -> None:
+        with as_caller():
+            await self.peers.projects.GetProject(GetProjectRequest(project_id=project_id))
 
     async def count_events(
         self, request: pb.CountEventsRequest, caller: Caller

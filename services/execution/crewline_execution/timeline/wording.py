@@ -5,6 +5,7 @@ from typing import Any
 
 from crewline.backlog.v1 import artifacts_pb2, stories_pb2, tasks_pb2
 from crewline.common.v1.events_pb2 import Event
+from crewline.common.v1.identity_pb2 import ACTOR_KIND_USER
 from crewline.execution.v1 import analyses_pb2, deliveries_pb2, inbox_pb2, runs_pb2, sessions_pb2
 from crewline.execution.v1.timeline_pb2 import (
     WEIGHT_DETAIL,
@@ -32,8 +33,8 @@ _WEIGHTS = {
         WEIGHT_PROGRESS: """
             message.sent readiness.confirmed handoff.accepted handoff.declined execution.activated
             delivery.started delivery.paused delivery.resumed delivery.revised delivery.merged
-            delivery.cancelled dev.rearmed task.landed tests.finished repository.created pr.opened
-            proposed_action.approved proposed_action.denied backlog.story_created
+            delivery.cancelling delivery.cancelled dev.rearmed task.landed tests.finished pr.opened
+            repository.created proposed_action.approved proposed_action.denied backlog.story_created
             backlog.task_claimed backlog.task_unblocked artifact.business_rule artifact.module_map
             artifact.decision_record artifact.open_question artifact.qa_verdict
             artifact.secops_verdict artifact.threat_model artifact.prototype
@@ -49,6 +50,11 @@ def weight_of(event: Event) -> Weight.ValueType:
     if event.type == "tool.result" and payload(event, runs_pb2.ToolResult).error:
         # A dev agent's failing command is its ordinary work.
         return WEIGHT_STEP if event.scope.task_key else WEIGHT_PROBLEM
+    if event.type == "budget.changed" and event.actor.kind == ACTOR_KIND_USER:
+        return WEIGHT_PROGRESS
+    reached = event.type == "budget.threshold_reached"
+    if reached and payload(event, limits_pb2.ThresholdReached).superseded:
+        return WEIGHT_DETAIL
     return _WEIGHTS.get(event.type, WEIGHT_DETAIL)
 
 
@@ -85,7 +91,14 @@ def _artifact(artifact: artifacts_pb2.Artifact, kind: str) -> str:
 def _task(task: tasks_pb2.Task, happened: str) -> str:
     if task.HasField("block"):
         return f"{task.key} is blocked. {one_line(task.block.reason, 240)}"
-    return f"{task.key} {happened.removeprefix('task ')}: {one_line(task.title)}"
+    line = f"{task.key} {happened.removeprefix('task ')}: {one_line(task.title)}"
+    hinted = happened == "task unblocked" and task.hint
+    return f"{line} · Hint: {one_line(task.hint, 300)}" if hinted else line
+
+
+def _action(action: actions_pb2.Action, happened: str) -> str:
+    line = f"{happened.capitalize()}: {action.summary}"
+    return f"{line} · Reason: {one_line(action.reason, 300)}" if happened == "denied" else line
 
 
 def _handoff(handoff: sessions_pb2.Handoff, happened: str) -> str:
@@ -99,12 +112,35 @@ def _pipeline(pipeline: verdicts_pb2.Pipeline, _: str) -> str:
     return f"{pipeline.commit[:8]}: {state.lower().replace('_', ' ')}"
 
 
+def _limit_name(limit: limits_pb2.Limit) -> str:
+    kind = limits_pb2.LimitKind.Name(limit.kind).removeprefix("LIMIT_KIND_").lower()
+    named = {"task": "{}'s budget", "task_qa": "{}'s QA budget", "area": "The {} area's budget"}
+    return named.get(kind, f"The {kind} budget").format(limit.subject_id)
+
+
+def _limit(limit: limits_pb2.Limit, _: str) -> str:
+    name, now = _limit_name(limit), dollars(limit.limit_micros)
+    if limit.removed:
+        return f"{name} of {now} was removed."
+    terms = " a month" * limit.monthly + "." + _stops_nothing(limit)
+    if not limit.HasField("previous_micros") or limit.previous_micros == limit.limit_micros:
+        return f"{name} is now {now}{terms}"
+    change = limit.limit_micros - limit.previous_micros
+    moved = f"{'raised' if change > 0 else 'lowered'} by {dollars(abs(change))}"
+    return f"{name} was {moved}, from {dollars(limit.previous_micros)} to {now}{terms}"
+
+
 def _threshold(reached: limits_pb2.ThresholdReached, _: str) -> str:
     limit = reached.limit
-    kind = limits_pb2.LimitKind.Name(limit.kind).removeprefix("LIMIT_KIND_").lower()
     spent = f"{dollars(limit.spent_micros)} of {dollars(limit.limit_micros)} spent"
-    stops = " It stops nothing." if limit.policy == limits_pb2.LIMIT_POLICY_ALLOW else ""
-    return f"The {kind.replace('_qa', ' QA')} budget is at {reached.percent}%: {spent}.{stops}"
+    # A limit's first refusal counts as 100%, whatever has been spent.
+    refused = reached.percent == 100 and limit.spent_micros < limit.limit_micros
+    state = "can't pay for the next call" if refused else f"is at {reached.percent}%"
+    return f"{_limit_name(limit)} {state}: {spent}.{_stops_nothing(limit)}"
+
+
+def _stops_nothing(limit: limits_pb2.Limit) -> str:
+    return " It stops nothing." if limit.policy == limits_pb2.LIMIT_POLICY_ALLOW else ""
 
 
 _BY_PAYLOAD: dict[Any, Callable[[Any, str], str]] = {
@@ -121,17 +157,13 @@ _BY_PAYLOAD: dict[Any, Callable[[Any, str], str]] = {
     analyses_pb2.Analysis: lambda it, happened: f"{happened.capitalize()}. {one_line(it.summary)}",
     analyses_pb2.Instructions: lambda it, _: f"Added for {it.agent}: {it.text or 'nothing now.'}",
     inbox_pb2.InboxItem: lambda item, _: f"Asked: {item.summary}",
-    actions_pb2.Action: lambda action, happened: f"{happened.capitalize()}: {action.summary}",
+    actions_pb2.Action: _action,
     verdicts_pb2.Pipeline: _pipeline,
     pull_requests_pb2.PullRequest: lambda it, happened: (
         f"#{it.number} {happened}: {it.title} {it.url}".strip()
     ),
     repositories_pb2.Repository: lambda it, happened: f"Repository {happened}. {it.url}".strip(),
-    limits_pb2.Limit: lambda limit, _: (
-        "A limit was removed."
-        if limit.removed
-        else f"A limit is now {dollars(limit.limit_micros)}."
-    ),
+    limits_pb2.Limit: _limit,
     limits_pb2.ThresholdReached: _threshold,
     artifacts_pb2.Artifact: _artifact,
     artifacts_pb2.OpenQuestion: lambda it, _: one_line(f"{it.key} answered: {it.answer}", 240),

@@ -10,6 +10,13 @@ from crewline_execution.text import bullets, one_line
 
 CANCEL = "Cancel the delivery"
 LEAVE_OUT = "Leave it out"
+LEAVE_ALL_OUT = "Leave them out"
+_ALONE = "With no other task, the delivery ends without a merge."
+DENY_WARNINGS = {
+    CANCEL: "The delivery ends without a merge. What was done stays in the repository.",
+    LEAVE_OUT: f"The task is dropped, with whatever depends on it. {_ALONE}",
+    LEAVE_ALL_OUT: f"These tasks are dropped. {_ALONE}",
+}
 
 
 def commands(listed: str) -> InboxItem:
@@ -79,7 +86,7 @@ def unclaimable(tasks: Sequence[Task]) -> InboxItem:
         detail="A task needs a promoted story, an agent for its module, and its dependencies "
         "done. `crewline backlog` shows what is missing.\n"
         + bullets(f"{task.key}: {task.title}" for task in tasks),
-        deny_label="Leave them out",
+        deny_label=LEAVE_ALL_OUT,
         origin=ORIGIN_MODEL,
     )
 
