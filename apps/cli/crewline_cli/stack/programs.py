@@ -1,6 +1,5 @@
 """Finds the programs that the stack runs, and fetches the missing ones without root."""
 
-import asyncio
 import os
 import re
 import shutil
@@ -11,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crewline_cli.stack import StackError
-from crewline_cli.stack.home import locked
 from crewline_cli.stack.packages import install_command, nats_install_command
+from crewline_common import fetching
 
 # Debian keeps servers off an ordinary user's PATH.
 _SYSTEM_FOLDERS = ("/usr/sbin", "/usr/local/sbin")
@@ -29,7 +28,7 @@ class Program:
     def find(self, tools: Path) -> Path | None:
         fetched = [tools / self.executable / part for part in ("bin", "usr/bin", "usr/sbin")]
         folders = [*os.get_exec_path(), *_SYSTEM_FOLDERS]
-        if (tools / self.executable / ".complete").exists():
+        if (tools / self.executable / fetching.COMPLETE).exists():
             folders += map(str, fetched)
         found = shutil.which(self.executable, path=os.pathsep.join(folders))
         return Path(found).absolute() if found else None
@@ -43,24 +42,20 @@ class Program:
         raise StackError(f"{self.executable} can't be run from {tools}. Run `{self.install}`.")
 
     def fetch(self, prefix: Path) -> None:
-        prefix.parent.mkdir(parents=True, exist_ok=True)
-        with locked(prefix.with_name(f".{prefix.name}.lock")):
-            if (prefix / ".complete").exists():
-                return
-            print(f"Fetching {self.executable} into {prefix}, once.", file=sys.stderr)
-            reason = "there is no build of it for this system"
-            for packages, source in ((self.conda, _from_conda_forge), (self.debian, _from_debian)):
-                if not packages:
-                    continue
+        fetching.once(prefix, lambda: self._fill(prefix))
+
+    def _fill(self, prefix: Path) -> None:
+        print(f"Fetching {self.executable} into {prefix}, once.", file=sys.stderr)
+        reason = "there is no build of it for this system"
+        for packages, source in ((self.conda, _from_conda_forge), (self.debian, _from_debian)):
+            if not packages:
+                continue
+            try:
+                with tempfile.TemporaryDirectory(dir=prefix.parent) as scratch:
+                    return source(packages, prefix, Path(scratch))
+            except (fetching.FetchError, StackError, OSError) as error:
+                reason = str(error).rstrip(".")
                 shutil.rmtree(prefix, ignore_errors=True)
-                try:
-                    with tempfile.TemporaryDirectory(dir=prefix.parent) as scratch:
-                        source(packages, prefix, Path(scratch))
-                except Exception as error:  # rattler's errors share no narrower base
-                    reason = str(error).strip().partition("\n")[0].rstrip(".")
-                else:
-                    (prefix / ".complete").touch()
-                    return
         raise StackError(
             f"{self.executable} isn't installed and couldn't be fetched ({reason}). "
             f"Install it with `{self.install}`."
@@ -68,18 +63,7 @@ class Program:
 
 
 def _from_conda_forge(packages: tuple[str, ...], prefix: Path, scratch: Path) -> None:
-    import rattler
-
-    async def install() -> None:
-        records = await rattler.solve(
-            ["conda-forge"],
-            packages,
-            gateway=rattler.Gateway(cache_dir=scratch / "index"),
-            virtual_packages=rattler.VirtualPackage.detect(),
-        )
-        await rattler.install(records, prefix, cache_dir=scratch / "packages", show_progress=False)
-
-    asyncio.run(install())
+    fetching.CondaForge(scratch).install(packages, prefix)
 
 
 def _from_debian(packages: tuple[str, ...], prefix: Path, scratch: Path) -> None:

@@ -1,0 +1,107 @@
+"""Fetches programs from conda-forge into folders of their own, without root."""
+
+import asyncio
+import fcntl
+import os
+import re
+import shutil
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+COMPLETE = ".complete"
+"""The file that marks a prefix as whole."""
+MAX_DOWNLOAD_BYTES = 2 * 1024**3
+TIMEOUT_SECONDS = 900
+
+T = TypeVar("T")
+
+
+class FetchError(Exception):
+    """Its message is the cause alone, for a sentence of the caller's."""
+
+
+def once(prefix: Path, fill: Callable[[], object]) -> None:
+    """Has `prefix` filled unless it is whole, however many processes ask and wherever one died.
+
+    A prefix can't be made elsewhere and renamed, since its path is written into its files.
+    """
+    if (prefix / COMPLETE).exists():
+        return
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with prefix.with_name(f".{prefix.name}.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if (prefix / COMPLETE).exists():
+            return
+        shutil.rmtree(prefix, ignore_errors=True)
+        prefix.mkdir(exist_ok=True)
+        try:
+            fill()
+        except BaseException:
+            shutil.rmtree(prefix, ignore_errors=True)
+            raise
+        (prefix / COMPLETE).touch()
+
+
+def download(work: Callable[[], Awaitable[T]]) -> T:
+    """Waits for `work`, whose every failure becomes a `FetchError` that shows no password."""
+
+    async def limited() -> T:
+        return await asyncio.wait_for(work(), TIMEOUT_SECONDS)
+
+    try:
+        return asyncio.run(limited())
+    except TimeoutError:
+        raise FetchError("the download timed out") from None
+    except Exception as error:  # rattler's errors share no narrower base
+        cause = re.sub(r"(?<=://)[^/\s]*@|(?<=/t/)[^/\s]+", "", " ".join(str(error).split()))
+        raise FetchError(cause[:400].rstrip(".") or type(error).__name__) from None
+
+
+class CondaForge:
+    """The one channel, or its copy at `CREWLINE_CONDA_MIRROR`. No package's script is run."""
+
+    def __init__(self, cache: Path) -> None:
+        self._cache = cache
+        self._channel = os.environ.get("CREWLINE_CONDA_MIRROR") or "conda-forge"
+
+    def versions(self, package: str, build: str = "") -> list[str]:
+        """Oldest first, of the builds for this machine whose names end in `build`."""
+        import rattler
+
+        async def query() -> list[str]:
+            found = await rattler.Gateway(cache_dir=self._cache / "index").query(
+                [self._channel],
+                [rattler.Subdir.current(), "noarch"],
+                [package],
+                recursive=False,
+                channel_relations="disabled",
+            )
+            records = [each for part in found for each in part if str(each.build).endswith(build)]
+            return list(dict.fromkeys(map(str, sorted(each.version for each in records))))
+
+        return download(query)
+
+    def install(self, specs: Sequence[str], prefix: Path) -> None:
+        import rattler
+
+        async def install() -> None:
+            records = await rattler.solve(
+                [self._channel],
+                specs,
+                gateway=rattler.Gateway(cache_dir=self._cache / "index"),
+                virtual_packages=rattler.VirtualPackage.detect(),
+                channel_relations="disabled",
+            )
+            if sum(record.size or 0 for record in records) > MAX_DOWNLOAD_BYTES:
+                raise FetchError(f"it is over the limit of {MAX_DOWNLOAD_BYTES >> 30} GB")
+            await rattler.install(
+                records,
+                prefix,
+                cache_dir=self._cache / "packages",
+                execute_link_scripts=False,
+                show_progress=False,
+                client=rattler.Client.default_client(),
+            )
+
+        download(install)
