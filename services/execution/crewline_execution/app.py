@@ -31,8 +31,12 @@ from crewline_execution.platform import Platform
 from crewline_execution.runs import queue, worker
 from crewline_execution.runs.loop import Loop
 from crewline_execution.runs.tables import runs
-from crewline_execution.sandbox import SandboxUnavailableError, Workshop
+from crewline_execution.sandbox import Sandbox, SandboxUnavailableError, toolchains
+from crewline_execution.sandbox.bubblewrap import Bubblewrap
+from crewline_execution.sandbox.jail import Jail
+from crewline_execution.sandbox.local import LocalSandbox
 from crewline_execution.sandbox.transfer import GitCommits
+from crewline_execution.sandbox.unconfined import Unconfined
 from crewline_execution.sessions.lifecycle import close_abandoned
 from crewline_execution.sessions.rpcs import Sessions
 from crewline_execution.timeline.consumer import Consumer
@@ -59,11 +63,11 @@ class Settings(ServiceSettings):
 
 async def wire(service: Service[Settings]) -> None:
     settings, others = service.settings, peers.Peers(service.channel)
-    workshop = Workshop(
-        settings.data_dir / "sandbox", GitCommits(others.transfer), settings.bwrap, settings.sandbox
-    )
+    folder = settings.data_dir / "sandbox"
+    sandbox = LocalSandbox(folder, GitCommits(others.transfer), _jail(settings, folder))
+    service.cleanup.push_async_callback(sandbox.close)
     platform = Platform(
-        service.db, others, service.gates, workshop, timedelta(seconds=settings.lease_seconds)
+        service.db, others, service.gates, sandbox, timedelta(seconds=settings.lease_seconds)
     )
 
     team = Team(platform)
@@ -106,18 +110,25 @@ async def wire(service: Service[Settings]) -> None:
     service.repeat(partial(anamnesis.run_due_rounds, platform), every=settings.anamnesis_seconds)
     service.repeat(partial(measure, platform), every=15, bell=closing.BELL)
     service.repeat(partial(_prune, platform), every=3600, bell=closing.BELL)
+    service.repeat(sandbox.stop_idle, every=60)
     await service.set_ready(False)
-    service.repeat(partial(_probe, service, workshop), every=300)
+    service.repeat(partial(_probe, service, sandbox), every=300)
+
+
+def _jail(settings: Settings, folder: Path) -> Jail:
+    if settings.sandbox == "none":
+        return Unconfined(toolchains.discover())
+    return Bubblewrap(settings.bwrap, folder, toolchains.discover())
 
 
 async def _prune(platform: Platform) -> None:
     unfinished = await platform.db.run(sa.select(runs.c.id).where(~runs.c.finished))
-    await platform.workshop.prune({run.id for run in unfinished})
+    await platform.sandbox.prune({run.id for run in unfinished})
 
 
-async def _probe(service: Service[Settings], workshop: Workshop) -> None:
+async def _probe(service: Service[Settings], sandbox: Sandbox) -> None:
     try:
-        await workshop.probe()
+        await sandbox.probe()
         ready = True
     except SandboxUnavailableError as error:
         log.warning("the sandbox doesn't work", error=str(error))

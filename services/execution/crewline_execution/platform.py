@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 from crewline_common.database import Database, Transaction, lock
 from crewline_common.identity import GatesIdentities
 from crewline_execution.peers import Peers
-from crewline_execution.sandbox import Workshop
+from crewline_execution.sandbox import Sandbox
 
 
 @dataclass
@@ -18,7 +18,7 @@ class Platform:
     db: Database
     peers: Peers
     gates: GatesIdentities
-    workshop: Workshop
+    sandbox: Sandbox
     lease: timedelta
     """How long a run stays with a worker that has stopped renewing it."""
     _turns: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)

@@ -54,7 +54,7 @@ class ReportDone(Tool):
         commit, _ = await (await turn.worktree()).commit(
             message, author_of(turn.agent), parents, kept_name(work, f"{work.id}-done")
         )
-        if not desk.merged and not await work.platform.workshop.changes(
+        if not desk.merged and not await work.platform.sandbox.changes(
             turn.project_id, desk.base, commit
         ):
             raise ToolError(

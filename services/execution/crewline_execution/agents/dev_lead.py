@@ -17,6 +17,7 @@ from crewline_execution.agents import repository_tools
 from crewline_execution.agents.recording import RECORDING
 from crewline_execution.deliveries import records
 from crewline_execution.runs.agent import Agent
+from crewline_execution.runs.environment import as_steps
 from crewline_execution.runs.rest import PART_DONE
 from crewline_execution.runs.slots import area_limit
 from crewline_execution.runs.tools import Arguments, Ending, Result, Tool, ToolError
@@ -92,10 +93,10 @@ class ProposePlan(Tool):
             raise ToolError("The project has no test command yet, so give `test_command`.")
         environment = replace(
             await work.environment(),
-            setup_command=plan.setup_command,
-            test_command=plan.test_command,
+            setup=as_steps(plan.setup_command),
+            suites=as_steps(plan.test_command),
         )
-        await preflight.check_toolchain(work.platform.workshop, environment)
+        await preflight.check_toolchain(work.platform.sandbox, environment)
 
         for name, module in staffed.items():
             plan.modules.add(

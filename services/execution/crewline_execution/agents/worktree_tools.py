@@ -8,7 +8,7 @@ from crewline.gates.v1 import actions_pb2 as actions
 from crewline_execution.runs.tools import Result, Tool, ToolError
 from crewline_execution.runs.turn import Turn
 from crewline_execution.runs.work import allowed
-from crewline_execution.sandbox import FileToolError, Worktree
+from crewline_execution.sandbox import FileToolError, Network, Worktree
 from crewline_execution.text import one_line
 
 CUT_OFF = (
@@ -20,8 +20,8 @@ CUT_OFF = (
 class Terminal(Tool):
     """Runs a bash command in the repository's root, in a sandbox, and gives its output.
 
-    Each call is a new shell with no terminal and no input, and nothing keeps running after it:
-    start a server and test it in one command. Long output is cut in the middle. Use the file tools
+    Each call is a new shell with no terminal and no input. A server that you start with `&` keeps
+    running: send its output to a file in /tmp. Long output is cut in the middle. Use the file tools
     to read and change files.
     """
 
@@ -33,7 +33,7 @@ class Terminal(Tool):
 
     async def use(self, turn: Turn) -> Result:
         work = turn.work
-        confined = work.platform.workshop.confined
+        confined = work.platform.sandbox.confined
         command = actions.Terminal(
             command=self.command, network=self.network, unsandboxed=not confined
         )
@@ -45,7 +45,8 @@ class Terminal(Tool):
         turn.state.command_started = work.step
         async with turn.saving(ends_step=False, activity=f"terminal {self.gist()}"):
             pass
-        outcome = await worktree.run(self.command, self.timeout_seconds, self.network)
+        network = Network.ANY_HOST if self.network else Network.NONE
+        outcome = await worktree.run(self.command, self.timeout_seconds, network)
         await turn.checkpoint(worktree, work.finish_action(action))
         status = f"\n[exit code {outcome.exit_code}]" if outcome.exit_code else ""
         return Result(

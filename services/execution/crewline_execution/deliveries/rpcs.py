@@ -66,7 +66,7 @@ class Deliveries:
 
     async def _check_means(self, delivery: pb.Delivery, scope: Scope) -> None:
         try:
-            await self.platform.workshop.probe()
+            await self.platform.sandbox.probe()
         except SandboxUnavailableError as error:
             raise CrewlineError(REASON_SANDBOX_UNAVAILABLE, str(error)) from None
         agent = "creative" if delivery.kind == pb.DELIVERY_KIND_RUN else "dev-main"

@@ -80,7 +80,7 @@ class Loop:
         turn, prompt = self._turn, self._agent.prompt
         facts: dict[str, Any] = {"agent": turn.agent, "delivery": turn.delivery}
         facts |= {"task_key": turn.scope.task_key, **turn.state.assignment}
-        facts["toolchains"] = await self._work.platform.workshop.toolchains()
+        facts["toolchains"] = await self._work.platform.sandbox.toolchains()
         facts |= await self._agent.facts(turn)
         system = pb.Message(role=pb.MESSAGE_ROLE_SYSTEM, content=render(prompt, "system", facts))
         system.content += await addition(self._work.platform.db, turn.project_id, turn.agent)

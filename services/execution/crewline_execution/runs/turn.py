@@ -86,6 +86,8 @@ class Turn:
                 await tx.execute(messages.insert(), rows)
             yield tx
         self.lines += new
+        if self.ending and self.state.desk:
+            await self.work.platform.sandbox.stop(self.work.id)
 
     @property
     def desk(self) -> Desk:
@@ -94,12 +96,12 @@ class Turn:
         return self.state.desk
 
     async def worktree(self) -> Worktree:
-        workshop = self.work.platform.workshop
+        sandbox = self.work.platform.sandbox
         if self._files_doubtful:
-            await workshop.discard(self.work.id)
+            await sandbox.discard(self.work.id)
             self._files_doubtful = False
         environment = await self.work.environment()
-        return await workshop.worktree(
+        return await sandbox.worktree(
             self.work.id, environment, self.desk.checkpoint, self.desk.base
         )
 

@@ -173,7 +173,9 @@ class Work:
 
     async def environment(self) -> Environment:
         if not self._environment or self._environment_expires < time.monotonic():
-            self._environment = await environment_of(self.peers, self.project_id)
+            self._environment = await environment_of(
+                self.peers, self.project_id, await self.settings()
+            )
             self._environment_expires = time.monotonic() + ENVIRONMENT_KEPT_SECONDS
         return self._environment
 

@@ -2,13 +2,12 @@
 
 from .commits import Author, Commit, Commits
 from .diffs import FileChange
-from .environment import Environment
+from .environment import Environment, Network
 from .errors import FileToolError, SandboxError, SandboxUnavailableError
 from .flags import changed_ci, weakened_tests
-from .results import Commands, Finding, Outcome, SmokeReport, TestReport
-from .transfer import GitCommits
-from .workshop import Workshop
-from .worktree import Worktree
+from .progress import Progress
+from .protocols import Sandbox, Worktree
+from .results import Commands, Finding, Outcome, SetupReport, SmokeReport, TestReport
 
 __all__ = [
     "Author",
@@ -19,13 +18,15 @@ __all__ = [
     "FileChange",
     "FileToolError",
     "Finding",
-    "GitCommits",
+    "Network",
     "Outcome",
+    "Progress",
+    "Sandbox",
     "SandboxError",
     "SandboxUnavailableError",
+    "SetupReport",
     "SmokeReport",
     "TestReport",
-    "Workshop",
     "Worktree",
     "changed_ci",
     "weakened_tests",

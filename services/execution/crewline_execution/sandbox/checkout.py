@@ -2,6 +2,7 @@
 
 files/   the sandbox's /workspace, with a `.git` that is the agent's to use or ruin
 tmp/     its /tmp
+changes/ what was written to the dependencies that it shares with other checkouts
 git/     the platform's own index and objects, which no project command sees
 """
 
@@ -53,14 +54,26 @@ class Checkout:
         self.store = store
         self.workspace = Mount(root / "files", WORKSPACE, writable=True)
         self.tmp = Mount(root / "tmp", TMP, writable=True)
+        self.shared: list[Mount] = []
         self._git_dir = Mount(root / "git", "/crewline/git", writable=True)
         self._objects = Mount(store.folder / "objects", "/crewline/objects")
 
     def mounts(self) -> list[Mount]:
-        """What a project's command sees. The last one may have locked the doors behind it."""
+        """What a project's commands see. Nothing may be running in the checkout."""
+        self._unlock()
+        shared = [mount for mount in self.shared if self._is_folder(mount.inside)]
+        return [self.workspace, self.tmp, self._objects, *shared]
+
+    def _unlock(self) -> None:
+        """The last command may have locked the doors behind it."""
         for mount in (self.workspace, self.tmp):
             mount.outside.chmod(0o755)
-        return [self.workspace, self.tmp, self._objects]
+
+    def _is_folder(self, inside: str) -> bool:
+        """A link on the way would steer a mount."""
+        mount = self.workspace if inside.startswith(WORKSPACE) else self.tmp
+        folder = mount.outside / Path(inside).relative_to(mount.inside)
+        return os.path.realpath(folder) == str(folder) and os.path.isdir(folder)  # noqa: PTH112
 
     async def create(self, commit: str, base: str) -> None:
         await self.store.fetch(base, commit)
@@ -179,8 +192,9 @@ class Checkout:
             "GIT_DIR": self.jail.place(self._git_dir),
             "GIT_WORK_TREE": self.jail.place(self.workspace),
         }
-        mounts = [*self.mounts(), self._git_dir, *mounts]
-        with self.jail.launch(argv, mounts, variables, bare=True) as launch:
+        self._unlock()
+        mounts = [self.workspace, self._objects, self._git_dir, *mounts]
+        with self.jail.launch(argv, mounts, variables) as launch:
             return await output_of(launch, doing)
 
     def _staging(self, found: products.Survey) -> str:
@@ -188,7 +202,7 @@ class Checkout:
         script = ""
         for name, paths, options in (
             ("gone", found.gone, "--force-remove"),
-            ("present", found.present, "--add --replace"),
+            ("present", found.present, "--add --remove --replace"),
         ):
             if paths:
                 (self._git_dir.outside / name).write_bytes(os.fsencode("\0".join([*paths, ""])))

@@ -1,6 +1,7 @@
-"""Where a sandbox with network may connect: the internet, and the project's mirrors."""
+"""Where a sandbox with network may connect: the project's mirrors, and public hosts."""
 
 import asyncio
+import re
 import socket
 from base64 import b64encode
 from collections.abc import Sequence
@@ -26,11 +27,17 @@ _PRIVATE = [
 ]
 _IPV4_INSIDE = (ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96"))
 
+_HOST = re.compile(r"[a-z0-9_.-]{1,253}|[0-9a-f:.]{2,45}")
+
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 class RefusedError(Exception):
     """The message is for whoever reads the command's output."""
+
+
+class UnknownHostError(RefusedError):
+    """The user may yet allow it."""
 
 
 def is_private(text: str) -> bool:
@@ -50,10 +57,30 @@ def mirror_address(mirror: str) -> tuple[str, set[int]]:
         return "", set()
 
 
-async def connect(host: str, port: int, mirrors: Sequence[str]) -> Stream:
-    """Connects to an address that was checked, so that a name can't change its answer between."""
+def is_listed(host: str, port: int, hosts: Sequence[str]) -> bool:
+    return any(host == name and port in ports for name, ports in map(mirror_address, hosts))
+
+
+def spelt(host: str, port: int) -> str:
+    """As the project's settings list it."""
+    name = f"[{host}]" if ":" in host else host
+    return name if port in (80, 443) else f"{name}:{port}"
+
+
+async def connect(
+    host: str, port: int, mirrors: Sequence[str], known: Sequence[str] | None
+) -> Stream:
+    """Connects to an address that was checked, so that a name can't change its answer between.
+
+    Without `known`, any public host will do.
+    """
+    if not _HOST.fullmatch(host):
+        raise RefusedError("That isn't a host's name.")
+    listed = is_listed(host, port, mirrors)
+    # An unknown name isn't even looked up, since that would carry it to its owner's name server.
+    if not (listed or known is None or is_listed(host, port, known) or _is_plainly_private(host)):
+        raise UnknownHostError(f"{spelt(host, port)} isn't one of the project's hosts.")
     addresses = await _resolve(host, port)
-    listed = any(host == name and port in ports for name, ports in map(mirror_address, mirrors))
     if not listed and any(is_private(each) or _is_this_machine(each) for each in addresses):
         raise RefusedError(
             f"{host}:{port} is a local or private address, and isn't one of the project's mirrors."
@@ -75,6 +102,13 @@ async def _resolve(host: str, port: int) -> list[str]:
     except OSError:
         return []
     return [str(address[0]) for *_, address in found]
+
+
+def _is_plainly_private(host: str) -> bool:
+    try:
+        return host == "localhost" or is_private(host)
+    except ValueError:
+        return False
 
 
 def _is_this_machine(address: str) -> bool:

@@ -1,6 +1,7 @@
 """Changes files for a model, leaving every byte that it didn't ask to change."""
 
 import re
+import stat
 from collections import Counter
 from collections.abc import Iterator
 from difflib import SequenceMatcher, get_close_matches
@@ -8,7 +9,7 @@ from itertools import islice
 
 from .errors import FileToolError
 from .paths import Place
-from .reading import BOM, legible, lines_of, numbered
+from .reading import BOM, legible, lines_of, numbered, store
 
 _MATCHES_SHOWN = 5
 _LINES_SHOWN = 30
@@ -18,18 +19,17 @@ _LINES_COMPARED = 20_000
 
 def write(place: Place, content: str) -> str:
     """A file that is replaced keeps its mode, its line ending and its byte order mark."""
-    existed = place.file.exists()
-    if existed and not place.file.is_file():
+    existed = place.exists()
+    if existed and not stat.S_ISREG(place.stat().st_mode):
         raise FileToolError(f"{place.name} is a folder or a special file, so it can't be written.")
     if existed:
-        with place.file.open("rb") as file:
+        with place.open("rb") as file:
             start = file.read(64 * 1024)
         if 0 < start.count(b"\r\n") == start.count(b"\n") and "\r" not in content:
             content = content.replace("\n", "\r\n")
         if start.startswith(BOM.encode()):
             content = BOM + content.removeprefix(BOM)
-    place.file.parent.mkdir(parents=True, exist_ok=True)
-    place.file.write_bytes(content.encode(errors="replace"))
+    store(place, content, errors="replace")
     count = len(lines_of(content))
     return (
         f"{'Replaced' if existed else 'Created'} {place.name} ({count} line{'s' * (count != 1)})."

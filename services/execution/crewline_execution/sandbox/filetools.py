@@ -1,25 +1,33 @@
 """The file tools. Each gives the text that the model sees, or raises `FileToolError`."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from difflib import get_close_matches
+from functools import partial
 from pathlib import PurePosixPath
 
 from . import editing, reading, searching
 from .checkout import Checkout
+from .environment import Environment
 from .errors import FileToolError
 from .outline import outline
 from .paths import Place, locate
+from .scratch import Scratch
+from .shell import Shell
 
 INSTRUCTIONS_CHARACTERS = 32_000
 
 
 class FileTools:
-    def __init__(self, checkout: Checkout) -> None:
+    def __init__(self, checkout: Checkout, scratch: Scratch, env: Environment) -> None:
         self._checkout = checkout
+        self._scratch = scratch
+        self._env = env
+        self._shell: Shell | None = None
+        self._used = time.monotonic()
         self._busy = asyncio.Lock()
-        """Held by commands too, so that no path changes between its check and its use."""
         self._touched = False
         """Whether the files may have changed since git last looked."""
 
@@ -30,14 +38,13 @@ class FileTools:
             return await asyncio.to_thread(reading.read, place, offset, limit)
 
     async def search(self, pattern: str, path: str | None = None) -> str:
-        """`path` is a file, a folder or a glob such as `*.py`."""
         async with self._at(path or ".") as place:
             return await searching.search(self._checkout, pattern, place)
 
     async def write_file(self, path: str, content: str) -> str:
         async with self._at(path, writing=True) as place:
-            is_new = place.in_worktree and not place.file.exists()
-            answer = editing.write(place, content)
+            is_new = place.in_worktree and not place.exists()
+            answer = await asyncio.to_thread(editing.write, place, content)
             if is_new and not await self._checkout.paths(place.name):
                 answer += (
                     " It is ignored, so it won't be committed. If it is source, add a `!` rule "
@@ -49,28 +56,43 @@ class FileTools:
         async with self._at(path, writing=True) as place:
             raw = reading.load(place)
             edited, answer = await asyncio.to_thread(editing.edit, place.name, raw, old, new)
-            reading.store(place, edited)
+            await asyncio.to_thread(reading.store, place, edited)
             return answer
 
     async def outline(self) -> str:
         async with self._busy:
             paths = await self._checkout.paths()
-            return reading.legible(await asyncio.to_thread(outline, paths, self._text_of))
+            text_of = partial(_text_of, await self._running())
+            return reading.legible(await asyncio.to_thread(outline, paths, text_of))
 
     async def instructions(self) -> str:
-        """The repository's `AGENTS.md`, or nothing."""
         async with self._busy:
-            text = self._text_of("AGENTS.md")
+            text = _text_of(await self._running(), "AGENTS.md")
         if len(text) > INSTRUCTIONS_CHARACTERS:
             return f"{text[:INSTRUCTIONS_CHARACTERS]}\n[Cut here. Read the rest in AGENTS.md.]"
         return text
+
+    async def _running(self) -> Shell:
+        """The tools see the files through the sandbox, where shared dependencies are in place."""
+        self._used = time.monotonic()
+        if not (self._shell and self._shell.is_open):
+            await self._stop()
+            self._shell = await self._scratch.shell(self._checkout, self._env)
+            await self._shell.start()
+        return self._shell
+
+    async def _stop(self) -> None:
+        if self._shell:
+            await self._shell.close()
+            self._shell = None
 
     @asynccontextmanager
     async def _at(self, path: str, writing: bool = False) -> AsyncIterator[Place]:
         async with self._busy:
             self._touched |= writing
+            shell = await self._running()
             try:
-                yield locate(self._checkout, path, writing)
+                yield locate(shell, path, writing)
             except FileNotFoundError:
                 raise FileToolError(f"{path} doesn't exist.{await self._suggest(path)}") from None
             except OSError as error:
@@ -85,8 +107,8 @@ class FileTools:
         similar = [known for name in names for known in by_name[name] if known != path][:5]
         return reading.legible(f" Did you mean {' or '.join(similar)}?") if similar else ""
 
-    def _text_of(self, path: str) -> str:
-        with suppress(OSError, FileToolError):
-            text = reading.load(locate(self._checkout, path))
-            return reading.legible(text).removeprefix(reading.BOM)
-        return ""
+
+def _text_of(shell: Shell, path: str) -> str:
+    with suppress(OSError, FileToolError):
+        return reading.legible(reading.load(locate(shell, path))).removeprefix(reading.BOM)
+    return ""

@@ -10,39 +10,44 @@ import psutil
 
 from .environment import Environment
 from .output import Capture
+from .processes import Process
 
 MAX_OUTPUT_BYTES = 256 * 1024 * 1024
 _LOOK_EVERY_SECONDS = 0.25
 
 
-def preamble(env: Environment) -> str:
-    """Shell commands for process 1 of a sandbox, whose limits the command inherits."""
+def preamble(env: Environment, confined: bool) -> str:
+    """Shell commands for process 1 of a sandbox, whose limits every command inherits."""
     lines = ""
-    if env.cpus:
+    if env.cpus and confined:
         cores = list(os.sched_getaffinity(0))
         chosen = random.sample(cores, min(math.ceil(env.cpus), len(cores)))
         lines += f"taskset -pc {','.join(map(str, chosen))} $$ >/dev/null\n"
-    if env.pids_limit:
+    if env.pids_limit and confined:
         # Stops a runaway between two looks. It counts threads too, hence the room.
         lines += f"ulimit -u {env.pids_limit * 4 + 256} 2>/dev/null\n"
     return lines
 
 
-async def breach(pid: int, env: Environment, output: Capture) -> str:
-    """Waits until the command passes a limit, and says which."""
-    while True:
+async def flood(output: Capture) -> str:
+    """Waits until a command has written too much."""
+    while output.raw_bytes <= MAX_OUTPUT_BYTES:
         await asyncio.sleep(_LOOK_EVERY_SECONDS)
-        if output.raw_bytes > MAX_OUTPUT_BYTES:
-            return f"it wrote more than {MAX_OUTPUT_BYTES >> 20} MB of output"
-        if (env.memory_mb or env.pids_limit) and (why := await asyncio.to_thread(_look, pid, env)):
+    return f"it wrote more than {MAX_OUTPUT_BYTES >> 20} MB of output"
+
+
+async def enforce(sandbox: Process, env: Environment) -> str:
+    """Ends the sandbox when it passes a limit, and says which."""
+    while env.memory_mb or env.pids_limit:
+        await asyncio.sleep(_LOOK_EVERY_SECONDS)
+        if why := await asyncio.to_thread(_look, sandbox, env):
+            sandbox.kill_children()
             return why
+    return ""
 
 
-def _look(pid: int, env: Environment) -> str | None:
-    try:
-        processes = psutil.Process(pid).children(recursive=True)
-    except psutil.Error:
-        return None
+def _look(sandbox: Process, env: Environment) -> str | None:
+    processes = sandbox.descendants()
     if 0 < env.pids_limit < len(processes) - 1:
         return f"it had more than the limit of {env.pids_limit} processes"
     limit = env.memory_mb << 20

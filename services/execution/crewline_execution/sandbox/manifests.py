@@ -8,25 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from .results import Commands
-from .store import Listing
 
-_MANIFEST = re.compile(
-    r"""(^|/)(
-        pyproject\.toml | setup\.(py|cfg) | Pipfile | [^/]*(requirements|constraints)[^/]*\.(txt|in)
-        | requirements/[^/]+ | package(-lock)?\.json | npm-shrinkwrap\.json | pnpm-[^/]+\.yaml
-        | \.npmrc | \.yarnrc[^/]* | [^/]+\.lockb? | go\.(mod|sum|work) | Cargo\.toml | Gemfile
-        | [^/]+\.(gemspec|csproj) | composer\.json | pom\.xml | [^/]+\.gradle(\.kts)?
-    )$""",
-    re.VERBOSE,
-)
-# Such a setup makes something of the project's own code, which any change to it outdates.
-_BUILDS = re.compile(
-    r"""\bpip3?\ install\b[^;&|]*(?<!-e)(?<!--editable)\ ['"]?\.(\[[^]]*\])?['"]?(\s|$|;)
-    | \b(build|compile|generate|cmake|tsc)\b(?![-./])""",
-    re.VERBOSE,
-)
-# An editable install links to the packages that exist at the time.
-_PACKAGE = re.compile(r"(src/)?(?!tests?/)\w+/__init__\.py")
 _PYTHON_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$")
 _EXTRAS = "optional-dependencies"
 _DEVELOPMENT = ("dev", "test", "tests", "testing")
@@ -34,21 +16,6 @@ _REQUIREMENTS = re.compile(r"((dev|test)[-_])?requirements([-_/](dev|tests?|test
 
 READ = ("pyproject.toml", "package.json", "Makefile", "Procfile")
 """The files whose text `propose` needs."""
-
-
-def bears_on_setup(command: str, paths: Iterable[str]) -> Iterator[str]:
-    """The manifests, the files that the command names, and the packages that it may link to."""
-    named = {word.removeprefix("./") for word in re.findall(r"[\w./-]+", command)}
-    named |= {"Makefile"} if "make" in named else set()
-    return (p for p in paths if p in named or _MANIFEST.search(p) or _PACKAGE.fullmatch(p))
-
-
-def setup_inputs(command: str, files: Listing) -> Listing:
-    """The files on which the result of a setup command depends."""
-    if _BUILDS.search(command):
-        return files
-    paths = bears_on_setup(command, files)
-    return {path: "" if _PACKAGE.fullmatch(path) else files[path] for path in paths}
 
 
 def propose(
@@ -183,9 +150,9 @@ _SHELL_WORDS = {
 }
 
 
-def programs_needed(setup: str, test: str) -> list[str]:
+def programs_needed(commands: Iterable[str]) -> list[str]:
     """The programs that must be there beforehand. Whatever runs after an install may come of it."""
-    lexer = shlex.shlex(f"{setup} ; {test}", posix=True, punctuation_chars=True)
+    lexer = shlex.shlex(" ; ".join(commands), posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     programs, starts = [], True
     try:

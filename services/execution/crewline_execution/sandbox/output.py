@@ -1,5 +1,9 @@
 """A command's output: both ends of it, in bounded memory."""
 
+import re
+
+COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+
 
 class Capture:
     """Keeps the first and last `keep` bytes of a stream, and counts them all."""
@@ -15,6 +19,10 @@ class Capture:
         self._head += chunk[: self._keep - len(self._head)]
         self._tail += chunk
         del self._tail[: -self._keep]
+
+    def last_line(self) -> str:
+        lines = COLOUR.sub("", as_text(self._tail[-2000:])).strip().splitlines()
+        return lines[-1].strip() if lines else ""
 
     def text(self, limit: int) -> str:
         """Whole if it fits `limit`. The end gets the larger share, as failures come last."""

@@ -52,19 +52,36 @@ class Process:
         self._ended = asyncio.Event()
         threading.Thread(target=self._reap, args=[asyncio.get_running_loop()], daemon=True).start()
 
+    @property
+    def ended(self) -> bool:
+        return self._ended.is_set()
+
     async def wait(self) -> int:
         await self._ended.wait()
         return self._child.returncode
 
+    async def wait_briefly(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.wait(), 2)
+
+    def descendants(self) -> list[psutil.Process]:
+        try:
+            return psutil.Process(self.pid).children(recursive=True)
+        except psutil.Error:
+            return []
+
+    def kill_children(self) -> None:
+        """In a sandbox the child is process 1. The kernel ends all the others before it reports
+        that child's death, so the parent is left to wait for it."""
+        with suppress(psutil.Error):
+            for child in psutil.Process(self.pid).children():
+                child.kill()
+
     async def end(self) -> None:
         try:
-            # In a sandbox the child is process 1. The kernel ends all the others before it
-            # reports that child's death, so the parent is left to wait for it.
             if not self._ended.is_set():
-                with suppress(psutil.Error, TimeoutError):
-                    for child in psutil.Process(self.pid).children():
-                        child.kill()
-                    await asyncio.wait_for(self.wait(), 2)
+                self.kill_children()
+                await self.wait_briefly()
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, signal.SIGKILL)
@@ -93,7 +110,7 @@ async def running(
     stderr: IO[bytes] | None = None,
 ) -> AsyncIterator[Process]:
     """On leaving, the process and all that it started have ended, and the output is all read."""
-    with _pipe_to(on_output) as pipe:
+    with pipe_to(on_output) as pipe:
         process = Process(launch, stdin, pipe, stderr or pipe)
         try:
             yield process
@@ -130,7 +147,10 @@ async def remove(folder: Path) -> None:
 
 
 @contextmanager
-def _pipe_to(on_output: Callable[[bytes], object]) -> Iterator[int]:
+def pipe_to(
+    on_output: Callable[[bytes], object], hand_on: Callable[[int], None] | None = None
+) -> Iterator[int]:
+    """On leaving, what was written has been read, and `hand_on` is lent the reading end."""
     loop = asyncio.get_running_loop()
     source, sink = os.pipe()
     os.set_blocking(source, False)
@@ -145,5 +165,7 @@ def _pipe_to(on_output: Callable[[bytes], object]) -> Iterator[int]:
     finally:
         loop.remove_reader(source)
         read()
+        if hand_on:
+            hand_on(source)
         os.close(source)
         os.close(sink)

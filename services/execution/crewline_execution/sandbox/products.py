@@ -116,5 +116,13 @@ def _objection(file: Path, status: os.stat_result, is_new: bool, room: int) -> s
         return f"it is larger than {MAX_FILE_BYTES >> 20} MB"
     if status.st_size > room:
         return f"one step can add {MAX_CHANGE_BYTES >> 20} MB at most"
-    with file.open("rb") as content:
-        return "it is a compiled program" if is_new and content.read(4) == b"\x7fELF" else ""
+    return "it is a compiled program" if is_new and _start_of(file) == b"\x7fELF" else ""
+
+
+def _start_of(file: Path) -> bytes:
+    """A process that is still running may have put a link or a pipe in the file's place."""
+    try:
+        with os.fdopen(os.open(file, os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as content:
+            return content.read(4)
+    except OSError:
+        return b""

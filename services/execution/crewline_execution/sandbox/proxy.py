@@ -2,37 +2,35 @@
 
 import asyncio
 import socket
-from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import SplitResult, urlsplit
 
-from .destinations import RefusedError, Stream, connect
+from .destinations import RefusedError, Stream, UnknownHostError, connect, is_listed, spelt
+from .environment import Environment, Network
 
-PORT = 3128
 MAX_CONNECTIONS = 256
-
-# Runs inside the sandbox, and hands out a socket that listens on the sandbox's own loopback.
-LISTEN_INSIDE = f"""
-import socket, sys
-server = socket.create_server(("127.0.0.1", {PORT}), backlog={MAX_CONNECTIONS})
-socket.send_fds(socket.socket(fileno=int(sys.argv[1])), [b"."], [server.fileno()])
-"""
+_NOTED = 5
+_HOSTS_NOTED = 50
 
 
 class Proxy:
-    def __init__(self, mirrors: Sequence[str]) -> None:
+    def __init__(self, env: Environment, network: Network) -> None:
         self.refusals: set[str] = set()
-        self._mirrors = mirrors
+        self.reached: set[str] = set()
+        self.unknown: set[str] = set()
+        """The hosts that were refused only because the project doesn't know them."""
+        self._mirrors = env.mirrors
+        self._known = None if network is Network.ANY_HOST else env.hosts
 
-    async def serve(self, channel: socket.socket) -> None:
-        """Serves the socket that arrives on `channel`, until cancelled."""
+    async def serve(self, listener: socket.socket) -> None:
+        """Serves a socket that listens on the sandbox's own loopback, until cancelled."""
         loop, room = asyncio.get_running_loop(), asyncio.Semaphore(MAX_CONNECTIONS)
-        with await _receive(channel) as listener:
-            async with asyncio.TaskGroup() as clients:
-                while await room.acquire():
-                    client, _ = await loop.sock_accept(listener)
-                    task = clients.create_task(self._answer(client))
-                    task.add_done_callback(lambda _: room.release())
+        listener.setblocking(False)
+        async with asyncio.TaskGroup() as clients:
+            while await room.acquire():
+                client, _ = await loop.sock_accept(listener)
+                task = clients.create_task(self._answer(client))
+                task.add_done_callback(lambda _: room.release())
 
     async def _answer(self, client: socket.socket) -> None:
         reader, writer = await asyncio.open_connection(sock=client)
@@ -48,13 +46,18 @@ class Proxy:
         method, target, _ = request.decode().split(" ")
         tunnel = method == "CONNECT"
         url = urlsplit(f"//{target}" if tunnel else target)
+        host, port = url.hostname or "", url.port or 80
         try:
-            server = await connect(url.hostname or "", url.port or 80, self._mirrors)
+            server = await connect(host, port, self._mirrors, self._known)
         except RefusedError as refusal:
-            if len(self.refusals) < 5:
+            if len(self.refusals) < _NOTED:
                 self.refusals.add(str(refusal))
+            if isinstance(refusal, UnknownHostError) and len(self.unknown) < _NOTED:
+                self.unknown.add(spelt(host, port))
             writer.write(f"HTTP/1.1 403 Forbidden\r\nConnection: close\r\n\r\n{refusal}\n".encode())
             return
+        if len(self.reached) < _HOSTS_NOTED and not is_listed(host, port, self._mirrors):
+            self.reached.add(spelt(host, port))
         try:
             if tunnel:
                 writer.write(b"HTTP/1.1 200 Connected\r\n\r\n")
@@ -81,17 +84,3 @@ async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
             writer.write(chunk)
             await writer.drain()
         writer.write_eof()
-
-
-async def _receive(channel: socket.socket) -> socket.socket:
-    loop, arrived = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(channel.fileno(), arrived.set)
-    try:
-        await arrived.wait()
-    finally:
-        loop.remove_reader(channel.fileno())
-    _, (descriptor,), _, _ = socket.recv_fds(channel, 1, 1)
-    listener = socket.socket(fileno=descriptor)
-    listener.setblocking(False)
-    listener.set_inheritable(False)
-    return listener

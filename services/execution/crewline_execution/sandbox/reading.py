@@ -2,6 +2,8 @@
 
 import mimetypes
 import re
+import stat
+import time
 from collections.abc import Sequence
 
 from .errors import FileToolError
@@ -16,27 +18,33 @@ BOM = "\N{BYTE ORDER MARK}"
 
 def load(place: Place) -> str:
     """The file's text, from which `store` gives back the same bytes."""
-    if not place.file.is_file():
-        place.file.stat()
+    status = place.stat()
+    if not stat.S_ISREG(status.st_mode):
         raise FileToolError(f"{place.name} is a folder or a special file, not a text file.")
-    size = place.file.stat().st_size
-    with place.file.open("rb") as file:
-        if b"\0" in file.read(8192):
-            kind = mimetypes.guess_type(place.file.name)[0] or "of no known type"
-            raise FileToolError(
-                f"{place.name} is binary or isn't UTF-8 ({size:,} bytes, {kind}). In the terminal, "
-                "`od -c FILE | head` shows its start, and `iconv -f UTF-16 FILE` reads UTF-16."
-            )
-    if size > MAX_FILE_BYTES:
+    with place.open("rb") as file:
+        content = file.read(MAX_FILE_BYTES + 1) or b""
+    if b"\0" in content[:8192]:
+        kind = mimetypes.guess_type(place.name)[0] or "of no known type"
         raise FileToolError(
-            f"{place.name} has {size:,} bytes, and the file tools stop at {MAX_FILE_BYTES >> 20} "
-            "MB. Use `search`, or `head`, `tail` and `sed` in the terminal."
+            f"{place.name} is binary or isn't UTF-8 ({status.st_size:,} bytes, {kind}). In the "
+            "terminal, `od -c FILE | head` shows its start, and `iconv -f UTF-16 FILE` reads "
+            "UTF-16."
         )
-    return place.file.read_bytes().decode(errors="surrogateescape")
+    if len(content) > MAX_FILE_BYTES:
+        raise FileToolError(
+            f"{place.name} has {status.st_size:,} bytes, and the file tools stop at "
+            f"{MAX_FILE_BYTES >> 20} MB. Use `search`, or `head`, `tail` and `sed` in the terminal."
+        )
+    return content.decode(errors="surrogateescape")
 
 
-def store(place: Place, text: str) -> None:
-    place.file.write_bytes(text.encode(errors="surrogateescape"))
+def store(place: Place, text: str, errors: str = "surrogateescape") -> None:
+    content = text.encode(errors=errors)
+    # Python would take an edit of the same size, in the same second, for no edit.
+    if place.name.endswith(".py") and place.exists() and place.stat().st_size == len(content):
+        time.sleep(min(max(int(place.stat().st_mtime) + 1.02 - time.time(), 0), 1.02))
+    with place.open("wb") as file:
+        file.write(content)
 
 
 def legible(text: str) -> str:
@@ -60,9 +68,8 @@ def shortened(line: str, limit: int = LINE_CHARACTERS) -> str:
 
 def read(place: Place, offset: int | None, limit: int | None) -> str:
     """`offset` is the first line's number, or counts from the end if it is negative."""
-    if place.file.is_dir():
-        entries = (each for each in place.file.iterdir() if each.name != ".git")
-        names = (each.name + "/" * (not each.is_symlink() and each.is_dir()) for each in entries)
+    if stat.S_ISDIR(place.stat().st_mode):
+        names = (name for name in place.entries() if name.rstrip("/") != ".git")
         lines, what = sorted(map(legible, names)), "folder"
     else:
         lines, what = lines_of(legible(load(place)).removeprefix(BOM)), "file"

@@ -12,6 +12,21 @@ class Outcome:
     """Both streams, cut to the limit, with a note if the platform stopped the command."""
     raw_bytes: int
     timed_out: bool = False
+    reached: tuple[str, ...] = ()
+    """The public hosts that it connected to."""
+    refused: tuple[str, ...] = ()
+    """Those that it was kept from, since the project doesn't know them."""
+
+
+@dataclass(frozen=True)
+class SetupReport:
+    """How a project's setup went."""
+
+    failure: str = ""
+    """The step that failed, and its output."""
+    exit_code: int = 0
+    reached: tuple[str, ...] = ()
+    refused: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,7 @@ async def _semgrep(
     argv += "--metrics=off", "--disable-version-check", "--no-git-ignore", "--max-target-bytes=0"
     mount = Mount(folder, "/tmp", writable=True)
     variables = dict.fromkeys(("HOME", "TMPDIR"), jail.place(mount))
-    with jail.launch([*argv, *sources], [mount], variables) as launch:
+    with jail.launch([*argv, *sources], [mount], variables, (), jail.toolchains) as launch:
         report = await _json(launch, "semgrep")
     unread = {Path(error.get("path", "")).name for error in report.get("errors", ())}
     findings = [

@@ -1,5 +1,7 @@
 """Searches a worktree for a model, skipping what is ignored or binary."""
 
+import stat
+
 from .checkout import Checkout
 from .errors import FileToolError, SandboxError
 from .output import as_text
@@ -32,12 +34,11 @@ async def search(checkout: Checkout, pattern: str, place: Place) -> str:
     if not place.in_worktree:
         raise FileToolError("`search` covers the worktree. Use grep in the terminal elsewhere.")
     is_glob = "*" in place.name
-    if not is_glob:
-        place.file.stat()
+    is_file = not is_glob and stat.S_ISREG(place.stat().st_mode)
 
     async def grep(*options: str) -> bytes:
         # A file that is named is searched even if it is ignored.
-        scope = ["--no-exclude-standard"] if place.file.is_file() else []
+        scope = ["--no-exclude-standard"] if is_file else []
         variables = {"GIT_LITERAL_PATHSPECS": "0" if is_glob else "1", "LC_ALL": "C.UTF-8"}
         arguments = (*options, *scope, "-e", pattern, "--", place.name)
         return await checkout.script("search", _GREP, *arguments, variables=variables)

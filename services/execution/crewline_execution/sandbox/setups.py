@@ -1,4 +1,4 @@
-"""Runs a project's setup command once for each state of its manifests, and keeps the result."""
+"""Runs each step of a project's setup once for each state of the files that it reads."""
 
 import asyncio
 import hashlib
@@ -6,107 +6,223 @@ import os
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Protocol
 
-from . import manifests, products, terminal
-from .checkout import Checkout, split
-from .environment import Environment
-from .jail import Jail, Mount
-from .processes import remove
-from .results import Outcome
+from crewline.gates.v1.environment_pb2 import Command
+
+from . import layers
+from .checkout import Checkout
+from .environment import Environment, Network
+from .inputs import Inputs, Trace
+from .layers import Layer
+from .progress import Progress
+from .results import Outcome, SetupReport
+from .scratch import Scratch
 from .store import Store
 
-KEPT_FOR_EACH_PROJECT = 5
+KEPT_FOR_EACH_PROJECT = 10
 _IN_USE_SECONDS = 3600
 
-_PACK = """
-    git ls-files -z --others --directory >/crewline/setup/paths
-    tar -cf /crewline/setup/files.tar --null --verbatim-files-from -T /crewline/setup/paths
-    tar -cf /crewline/setup/home.tar -C /tmp --exclude=home/{.cache/pip,.cache/uv,.npm} home
-"""
-_UNPACK = """
-    xargs -0r git clean -ffdxq -- </crewline/setup/paths
-    tar -xf /crewline/setup/files.tar --skip-old-files --no-same-owner
-    chmod -R u+rwx /tmp/home 2>/dev/null || true
-    rm -rf /tmp/home
-    tar -xf /crewline/setup/home.tar --no-same-owner -C /tmp
+# Else a step that asks git for a version has it read every file, to see whether any has changed.
+_TRUST_THE_INDEX = """
+    printf '[core]\\ncheckStat = minimal\\n' >>.git/config
+    touch -d '+2 seconds' .git/index
 """
 
 
-class Setups:
-    """Setup runs in a checkout of its own. Others get copies, so none can alter what is kept."""
+@dataclass(frozen=True)
+class Setup:
+    """How far setup got in one commit."""
 
-    def __init__(self, folder: Path, scratch: Path, jail: Jail) -> None:
+    report: SetupReport = field(default_factory=SetupReport)
+    inputs: Inputs = field(default_factory=Inputs)
+    layer: Layer | None = None
+    whole: bool = True
+
+
+class Setups(Protocol):
+    async def make(
+        self,
+        store: Store,
+        env: Environment,
+        commit: str,
+        network: Network,
+        progress: Progress | None = None,
+    ) -> Setup:
+        """Does what can be done ahead of a checkout. With no network, only finds what is kept."""
+
+    async def give(
+        self,
+        setup: Setup,
+        checkout: Checkout,
+        env: Environment,
+        progress: Progress | None = None,
+        *,
+        for_agent: bool = False,
+    ) -> Setup:
+        """Sets up a checkout in which nothing runs."""
+
+    async def prune(self, in_use: Collection[Path]) -> None: ...
+
+
+class KeptSetups:
+    """A step runs in a checkout of its own, so that nobody else can alter what is kept."""
+
+    def __init__(self, folder: Path, scratch: Scratch) -> None:
         self._folder = folder
         self._scratch = scratch
-        self._jail = jail
         self._building: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    @asynccontextmanager
-    async def clean_checkout(self, store: Store, commit: str) -> AsyncIterator[Checkout]:
-        checkout = Checkout(self._scratch / uuid.uuid4().hex, self._jail, store)
-        try:
-            await checkout.create(commit, commit)
-            yield checkout
-        finally:
-            await remove(checkout.root)
+    async def make(
+        self,
+        store: Store,
+        env: Environment,
+        commit: str,
+        network: Network,
+        progress: Progress | None = None,
+    ) -> Setup:
+        setup = Setup()
+        toolchains = env.setup and await self._scratch.toolchains(env, progress)
+        for step in env.setup:
+            beneath = setup.layer.folder.name if setup.layer else ""
+            facts = (beneath, step.folder, step.command, sorted(env.variables.items()), toolchains)
+            key = hashlib.sha256(ascii(facts).encode()).hexdigest()[:20]
+            name = self._folder / store.folder.name / key
+            layer = await _find(name, store, commit)
+            if not layer and network is Network.NONE:
+                return replace(setup, whole=False)
+            if not layer:
+                async with self._building[name]:
+                    layer = await _find(name, store, commit)
+                    if not layer:
+                        setup = await self._run(
+                            step, setup, name, store, env, commit, network, progress
+                        )
+            setup = _ending_in(layer) if layer else setup
+            if not setup.whole:
+                break
+        return setup
 
-    async def install(self, checkout: Checkout, env: Environment, commit: str) -> Outcome | None:
-        """Gives the checkout the dependencies of `commit`. An outcome means that setup failed."""
-        if not env.setup_command.strip():
-            return None
-        if not self._jail.confined:
-            # Installed programs name their own folder, which only a sandbox makes the same for all.
-            return await _set_up(checkout, env)
-        kept = self.kept(checkout.store, await self.key(checkout.store, env, commit))
-        async with self._building[kept]:
-            if not kept.exists() and (
-                failure := await self._build(checkout.store, env, commit, kept)
-            ):
-                return failure
-            os.utime(kept)
-        await checkout.script(
-            "copy the dependencies", _UNPACK, mounts=[Mount(kept, "/crewline/setup")]
-        )
-        checkout.ignore(map(products.exactly, split((kept / "paths").read_bytes())))
-        return None
+    async def give(
+        self,
+        setup: Setup,
+        checkout: Checkout,
+        env: Environment,
+        progress: Progress | None = None,
+        *,
+        for_agent: bool = False,
+    ) -> Setup:
+        if setup.layer:
+            await setup.layer.apply(checkout, with_changes=not for_agent)
+        return setup
 
-    def kept(self, store: Store, key: str) -> Path:
-        return self._folder / store.folder.name / key
-
-    async def prune(self) -> None:
+    async def prune(self, in_use: Collection[Path]) -> None:
         for project in list(self._folder.glob("*")):
-            by_age = sorted((kept.stat().st_mtime, kept) for kept in project.glob("*"))
-            for used, kept in by_age[:-KEPT_FOR_EACH_PROJECT]:
-                if used < time.time() - _IN_USE_SECONDS:
-                    async with self._building[kept]:
-                        await remove(kept.rename(self._scratch / uuid.uuid4().hex))
+            by_age = sorted((folder.stat().st_mtime, folder) for folder in project.glob("*"))
+            kept = {folder for _, folder in by_age[-KEPT_FOR_EACH_PROJECT:]}
+            kept |= {
+                folder
+                for used, folder in by_age
+                if folder in in_use or used > time.time() - _IN_USE_SECONDS
+            }
+            # A folder with no record is of an older format.
+            whole = [Layer.load(folder) for folder in kept if (folder / "layer.json").exists()]
+            names = {name for each in whole for name in (each.folder.name, *each.record.beneath)}
+            await self._scratch.throw_away(*(each for _, each in by_age if each.name not in names))
 
-    async def key(self, store: Store, env: Environment, commit: str) -> str:
-        """Commits with the same key have the same dependencies."""
-        if not env.setup_command.strip():
-            return ""
-        inputs = manifests.setup_inputs(env.setup_command, await store.listing(commit))
-        settings = (env.setup_command, sorted(env.variables.items()), self._jail.toolchains)
-        return hashlib.sha256(ascii((settings, sorted(inputs.items()))).encode()).hexdigest()
+    async def _run(
+        self,
+        step: Command,
+        before: Setup,
+        name: Path,
+        store: Store,
+        env: Environment,
+        commit: str,
+        network: Network,
+        progress: Progress | None,
+    ) -> Setup:
+        async with self._scratch.checkout(store, commit) as checkout:
+            await self.give(before, checkout, env)
+            await checkout.script("prepare the checkout", _TRUST_THE_INDEX)
+            files = await store.listing(commit)
+            trace = await asyncio.to_thread(Trace, checkout.workspace.outside, files)
+            outcome = await _run_step(self._scratch, checkout, env, step, network, progress)
+            inputs = await asyncio.to_thread(trace.add_to, before.inputs, commit, step.command)
+            reached = sorted({*before.report.reached, *outcome.reached})
+            if outcome.exit_code:
+                report = replace(_failure(step, outcome), reached=tuple(reached))
+                return Setup(report, inputs, before.layer, whole=False)
+            folder = name.with_suffix(f".{uuid.uuid4().hex[:8]}")
+            return _ending_in(await layers.keep(checkout, before.layer, folder, inputs, reached))
 
-    async def _build(
-        self, store: Store, env: Environment, commit: str, kept: Path
-    ) -> Outcome | None:
-        async with self.clean_checkout(store, commit) as checkout:
-            if failure := await _set_up(checkout, env):
-                return failure
-            draft = Mount(checkout.root / "setup", "/crewline/setup", writable=True)
-            draft.outside.mkdir()
-            await checkout.script("keep the dependencies", _PACK, mounts=[draft])
-            kept.parent.mkdir(parents=True, exist_ok=True)
-            draft.outside.rename(kept)
-        return None
+
+class SetupsInPlace:
+    """Installed programs name their own folder, which only a jail makes the same for all."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch = scratch
+
+    async def make(
+        self,
+        store: Store,
+        env: Environment,
+        commit: str,
+        network: Network,
+        progress: Progress | None = None,
+    ) -> Setup:
+        inputs = Inputs(commands="\n".join(step.command for step in env.setup))
+        return Setup(inputs=inputs, whole=network is not Network.NONE or not env.setup)
+
+    async def give(
+        self,
+        setup: Setup,
+        checkout: Checkout,
+        env: Environment,
+        progress: Progress | None = None,
+        *,
+        for_agent: bool = False,
+    ) -> Setup:
+        for step in env.setup if setup.whole else ():
+            ran = await _run_step(self._scratch, checkout, env, step, Network.ANY_HOST, progress)
+            if ran.exit_code:
+                return replace(setup, report=_failure(step, ran), whole=False)
+        return setup
+
+    async def prune(self, in_use: Collection[Path]) -> None:
+        pass
 
 
-async def _set_up(checkout: Checkout, env: Environment) -> Outcome | None:
-    timeout = env.max_timeout_seconds
-    outcome = await terminal.run(checkout, env, env.setup_command, timeout, network=True)
-    return outcome if outcome.exit_code else None
+async def _find(name: Path, store: Store, commit: str) -> Layer | None:
+    """Of the layers that a step has left, one that it would leave in this commit too."""
+    for folder in sorted(name.parent.glob(f"{name.name}.*"), key=os.path.getmtime, reverse=True):
+        layer = Layer.load(folder)
+        if await layer.record.inputs.same_in(store, commit, layer.record.made):
+            os.utime(folder)
+            return layer
+    return None
+
+
+def _ending_in(layer: Layer) -> Setup:
+    return Setup(SetupReport(reached=tuple(layer.record.reached)), layer.record.inputs, layer)
+
+
+async def _run_step(
+    scratch: Scratch,
+    checkout: Checkout,
+    env: Environment,
+    step: Command,
+    network: Network,
+    progress: Progress | None,
+) -> Outcome:
+    async with await scratch.shell(checkout, env, progress) as shell:
+        timeout = env.max_timeout_seconds
+        return await shell.run(step.command, timeout, folder=step.folder, network=network)
+
+
+def _failure(step: Command, outcome: Outcome) -> SetupReport:
+    where = f" in {step.folder}" if step.folder else ""
+    failure = f"The setup command, `{step.command}`, failed{where}:\n{outcome.output}"
+    return SetupReport(failure, outcome.exit_code, refused=outcome.refused)

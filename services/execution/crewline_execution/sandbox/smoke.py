@@ -3,10 +3,8 @@
 import re
 import shlex
 
-from . import terminal
-from .checkout import Checkout
-from .environment import Environment
 from .results import SmokeReport
+from .shell import Shell
 
 PATIENCE_SECONDS = 10
 _MARK = "crewline-smoke:"
@@ -14,6 +12,7 @@ _MARK = "crewline-smoke:"
 # The input stays open, so that a program that asks a question waits for the answer.
 _WATCH = rf"""
     export PORT=${{PORT:-8000}}
+    services=$(cat $own_sockets </dev/null 2>&1)
     bash -c "$start" < <(sleep {2 * PATIENCE_SECONDS}) &
     app=$!
     while kill -0 $app 2>/dev/null; do
@@ -21,7 +20,7 @@ _WATCH = rf"""
         sleep 0.1
         for sockets in $own_sockets; do
             while read -r _ address _ state _; do
-                [ "$state" = 0A ] || continue
+                [[ $state = 0A && $services != *" $address "* ]] || continue
                 port=$((16#${{address#*:}})) status=
                 for host in 127.0.0.1 ::1; do
                     {{ printf 'GET / HTTP/1.0\r\nHost: localhost\r\n\r\n' >&3
@@ -36,11 +35,11 @@ _WATCH = rf"""
 """
 
 
-async def run(checkout: Checkout, env: Environment, start_command: str) -> SmokeReport:
+async def run(shell: Shell, start_command: str) -> SmokeReport:
     # Outside a sandbox these files would list other programs' sockets.
-    own_sockets = "'/proc/net/tcp /proc/net/tcp6'" if checkout.jail.confined else ""
+    own_sockets = "'/proc/net/tcp /proc/net/tcp6'" if shell.checkout.jail.confined else ""
     script = f"start={shlex.quote(start_command)} own_sockets={own_sockets}{_WATCH}"
-    outcome = await terminal.run(checkout, env, script, 4 * PATIENCE_SECONDS)
+    outcome = await shell.run(script, 4 * PATIENCE_SECONDS, doing=start_command)
     # The application writes to the same pipe, so the mark may come in the middle of its line.
     seen = re.search(rf"{_MARK} (\w+) ?(\d*) ?(\d*).*\n", outcome.output)
     output = outcome.output.replace(seen[0], "") if seen else outcome.output

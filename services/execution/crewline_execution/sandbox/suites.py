@@ -1,14 +1,14 @@
 """Runs a project's tests, and reads from the runner's output which of them failed."""
 
 import re
-from dataclasses import replace
+from collections.abc import Sequence
 
-from . import terminal
-from .checkout import Checkout
-from .environment import Environment
+from crewline.gates.v1.environment_pb2 import Command
+
 from .jail import WORKSPACE
-from .output import Capture
+from .output import COLOUR, Capture
 from .results import TestReport
+from .shell import TIMED_OUT, Shell
 
 _OUTPUT_READ_BYTES = 8 * 1024 * 1024
 
@@ -38,20 +38,19 @@ _SOME_RAN = re.compile(
     r"\b[1-9]\d* (passed|passing|failed|errors?)\b|^(Ran|running|[#ℹ] tests) [1-9]|^(ok|FAIL)\s",
     re.MULTILINE,
 )
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
-async def run(checkout: Checkout, env: Environment) -> TestReport:
+async def run(shell: Shell, suite: Command) -> TestReport:
+    env, checkout = shell.env, shell.checkout
     # Otherwise one file that has never imported would hide every other test's result.
-    variables = {"PYTEST_ADDOPTS": "--continue-on-collection-errors", **env.variables}
-    env = replace(env, variables=variables)
+    extra = {"PYTEST_ADDOPTS": "--continue-on-collection-errors", **env.variables}
     capture = Capture(_OUTPUT_READ_BYTES)
-    outcome = await terminal.run(
-        checkout, env, env.test_command, env.max_timeout_seconds, capture=capture
+    outcome = await shell.run(
+        suite.command, env.max_timeout_seconds, folder=suite.folder, extra=extra, capture=capture
     )
     text = capture.text(_OUTPUT_READ_BYTES)
-    text = _COLOUR.sub("", text).replace(checkout.jail.place(checkout.workspace), WORKSPACE)
-    whole = outcome.exit_code < terminal.TIMED_OUT and capture.raw_bytes <= _OUTPUT_READ_BYTES
+    text = COLOUR.sub("", text).replace(checkout.jail.place(checkout.workspace), WORKSPACE)
+    whole = outcome.exit_code < TIMED_OUT and capture.raw_bytes <= _OUTPUT_READ_BYTES
     no_tests = ran_nothing(text)
     return TestReport(
         passed=outcome.exit_code == 0 and not no_tests,
@@ -59,6 +58,19 @@ async def run(checkout: Checkout, env: Environment) -> TestReport:
         output=outcome.output,
         failed_ids=failed_ids(text) if outcome.exit_code and whole else (),
         no_tests=no_tests,
+    )
+
+
+def together(reports: Sequence[TestReport]) -> TestReport:
+    ran = [report for report in reports if not report.no_tests] or reports
+    failing = [report for report in ran if not report.passed]
+    named = all(report.failed_ids for report in failing)
+    return TestReport(
+        passed=not failing,
+        exit_code=max(report.exit_code for report in ran),
+        output="\n".join(report.output for report in failing or ran),
+        failed_ids=tuple(name for report in failing for name in report.failed_ids if named),
+        no_tests=all(report.no_tests for report in ran),
     )
 
 

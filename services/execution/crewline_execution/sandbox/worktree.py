@@ -5,20 +5,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from . import manifests, terminal
 from .checkout import PLATFORM, Checkout
 from .commits import Author, Commit
-from .environment import Environment
+from .environment import Environment, Network
 from .errors import SandboxError
 from .filetools import FileTools
 from .processes import remove
 from .products import Survey
+from .progress import Progress
 from .reading import legible
-from .results import Outcome
-from .setups import Setups
+from .results import Outcome, SetupReport
+from .scratch import Scratch
+from .setups import Setup, Setups
 
 _LEFT_OUT_SHOWN = 5
 
@@ -29,14 +31,16 @@ class _State(BaseModel):
     confined: bool = False
     checkpoint: str = ""
     base: str = ""
-    setup: str = ""
+    layer: str = ""
+    """The last layer of setup that the files were given."""
 
 
-class Worktree(FileTools):
-    def __init__(self, checkout: Checkout, setups: Setups, env: Environment) -> None:
-        super().__init__(checkout)
+class LocalWorktree(FileTools):
+    def __init__(
+        self, checkout: Checkout, setups: Setups, scratch: Scratch, env: Environment
+    ) -> None:
+        super().__init__(checkout, scratch, env)
         self._setups = setups
-        self._env = env
         self._state_file = checkout.root / "state.json"
         self._start_afresh()
 
@@ -46,48 +50,77 @@ class Worktree(FileTools):
         self._touched = False
         self._unsaved: set[str] = set()
         """The paths that differ from the checkpoint."""
+        self._setup = Setup()
         self._setup_in_doubt = True
-        self._failed_setup = ""
+        self._checkout.shared = []
         self._news: dict[str, str] = {}
         """What the model is told with its next command, by subject."""
         self._left_out: set[str] = set()
 
+    @property
+    def layer(self) -> Path | None:
+        return self._setup.layer.folder if self._setup.layer else None
+
+    def idle_seconds(self) -> float:
+        return 0 if self._busy.locked() else time.monotonic() - self._used
+
     async def open(self, env: Environment, commit: str, base: str) -> None:
         """Makes the folder hold `commit`, unless that is where it was left."""
         async with self._busy:
-            self._setup_in_doubt |= env != self._env
+            if env != self._env:
+                await self._stop()
+            more_hosts = self._setup.report.refused and env.hosts != self._env.hosts
+            self._setup_in_doubt |= env != self._env or bool(more_hosts)
             self._env = env
             if not commit or commit not in (self._state.checkpoint, self._last_commit):
+                await self._stop()
                 if not await self._recover(commit):
                     await self._clear()
                     await self._checkout.create(commit, base)
                     self._remember(
                         confined=self._checkout.jail.confined, checkpoint=commit, base=base
                     )
-                await self._set_up()
+                await self._take_kept_setup()
             if base != self._state.base:
                 await self._checkout.show_base(base)
             self._remember(checkpoint=commit, base=base)
+
+    async def stop(self) -> None:
+        async with self._busy:
+            await self._stop()
 
     async def discard(self) -> None:
         async with self._busy:
             await self._clear()
 
+    async def set_up(self, progress: Progress | None = None) -> SetupReport:
+        async with self._busy:
+            await self._set_up(progress)
+            return self._setup.report
+
     async def run(
-        self, command: str, timeout: float | None = None, network: bool = False
+        self, command: str, timeout: float | None = None, network: Network = Network.NONE
     ) -> Outcome:
-        """Cancelling the call ends every process of the command."""
         timeout = timeout if timeout and timeout > 0 else self._env.command_timeout_seconds
         timeout = min(timeout, self._env.max_timeout_seconds or timeout)
         async with self._busy:
             await self._set_up()
             self._touched = True
-            outcome = await terminal.run(self._checkout, self._env, command, timeout, network)
+            shell = await self._running()
+            shell.env = self._env
+            outcome = await shell.run(command, timeout, network=network)
+            self._used = time.monotonic()
             news, self._news = "".join(f"[{each}]\n" for each in self._news.values()), {}
         return replace(outcome, output=legible(news) + outcome.output)
 
+    async def _stop(self) -> None:
+        if self._shell and self._shell.has_background_processes():
+            self._news["stopped"] = "What earlier commands left running has been stopped."
+        elif self._shell and not self._shell.is_open and self._shell.breach:
+            self._news["stopped"] = f"The sandbox was restarted: {self._shell.breach}."
+        await super()._stop()
+
     async def checkpoint(self, keep_as: str) -> str:
-        """The durable commit that holds the files now: the last one, if nothing changed."""
         async with self._busy:
             found = await self._survey()
             if self._unsaved:
@@ -96,9 +129,7 @@ class Worktree(FileTools):
                 made = await self._save(
                     found, "Checkpoint", PLATFORM, parents, keep_as, time.time()
                 )
-                self._setup_in_doubt |= any(
-                    manifests.bears_on_setup(self._env.setup_command, self._unsaved)
-                )
+                self._setup_in_doubt |= any(map(self._setup.inputs.touched_by, self._unsaved))
                 self._unsaved, self._last_commit = set(), ""
                 self._remember(checkpoint=made.commit)
             self._touched = False
@@ -112,7 +143,6 @@ class Worktree(FileTools):
         keep_as: str,
         when: datetime | None = None,
     ) -> Commit:
-        """A durable commit of the files, dated like the last checkpoint unless `when` is given."""
         async with self._busy:
             await self._checkout.fetch(*parents)
             date = when.timestamp() if when else await self._checkout.date(self._state.checkpoint)
@@ -121,10 +151,6 @@ class Worktree(FileTools):
             return made
 
     async def merge(self, base: str, other: str) -> list[str]:
-        """Brings in what changed from `base` to `other`, and gives the paths in conflict.
-
-        From then on, the agent's own `git diff` compares the files with `other`.
-        """
         async with self._busy:
             found = await self._survey()
             self._touched = True
@@ -155,24 +181,45 @@ class Worktree(FileTools):
         self._left_out = set(found.left_out)
         return found
 
-    async def _set_up(self) -> None:
-        store, failed = self._checkout.store, self._failed_setup
-        made_elsewhere = failed and self._setups.kept(store, failed).exists()
-        if not (self._setup_in_doubt or made_elsewhere):
-            return
-        commit, env = self._state.checkpoint, self._env
-        key = await self._setups.key(store, env, commit)
-        if key != self._state.setup:
-            self._news.pop("setup", None)
-            if failure := await self._setups.install(self._checkout, env, commit):
-                self._news["setup"] = (
-                    f"The project's setup command, `{env.setup_command}`, failed, so dependencies "
-                    f"may be missing. It runs again when a manifest changes. It ended with:\n"
-                    f"{failure.output[-2000:].strip()}"
-                )
-            self._failed_setup = key if failure else ""
-            self._remember(setup="" if failure else key)
-        self._setup_in_doubt = False
+    async def _set_up(self, progress: Progress | None = None) -> None:
+        if self._setup_in_doubt:
+            await self._take(await self._make(Network.KNOWN_HOSTS, progress), progress)
+        elif self._setup.report.failure:
+            # Another run may have done since what failed here.
+            await self._take_kept_setup()
+
+    async def _take_kept_setup(self) -> None:
+        if (setup := await self._make(Network.NONE)).whole:
+            await self._take(setup)
+
+    async def _make(self, network: Network, progress: Progress | None = None) -> Setup:
+        store, commit = self._checkout.store, self._state.checkpoint
+        return await self._setups.make(store, self._env, commit, network, progress)
+
+    async def _take(self, setup: Setup, progress: Progress | None = None) -> None:
+        """After a step has failed, the dependencies that it had are worth more than fewer."""
+        name = setup.layer.folder.name if setup.layer else ""
+        if not setup.whole and _steps(self._setup) > _steps(setup):
+            setup = replace(setup, layer=self._setup.layer)
+        elif setup.layer and name == self._state.layer:
+            if not self._setup.layer:
+                await self._stop()
+                setup.layer.share_with(self._checkout)
+        elif self._env.setup:
+            await self._stop()
+            self._remember(layer="")
+            setup = await self._setups.give(
+                setup, self._checkout, self._env, progress, for_agent=True
+            )
+            self._remember(layer=name)
+        self._setup, self._setup_in_doubt = setup, False
+        self._news.pop("setup", None)
+        if failure := setup.report.failure:
+            step, _, output = failure.partition("\n")
+            self._news["setup"] = (
+                "Dependencies may be missing, until a change to a file that setup reads lets it "
+                f"pass. {step}\n{output[-2000:].strip()}"
+            )
 
     async def _recover(self, commit: str) -> bool:
         """Takes over a folder that an earlier process left at `commit`."""
@@ -180,11 +227,12 @@ class Worktree(FileTools):
             left = _State.model_validate_json(self._state_file.read_bytes())
             if (left.checkpoint, left.confined) == (commit, self._checkout.jail.confined):
                 await self._checkout.restore(commit)
-                self._state = left
+                self._state, self._setup_in_doubt = left, True
                 return True
         return False
 
     async def _clear(self) -> None:
+        await self._stop()
         self._start_afresh()
         self._state_file.unlink(missing_ok=True)
         await remove(self._checkout.root)
@@ -193,3 +241,7 @@ class Worktree(FileTools):
         if (state := self._state.model_copy(update=changes)) != self._state:
             self._state = state
             self._state_file.write_text(state.model_dump_json())
+
+
+def _steps(setup: Setup) -> int:
+    return len(setup.layer.record.beneath) + 1 if setup.layer else 0

@@ -197,7 +197,7 @@ class ChangeFlow(Flow[ChangeT], ABC):
             ):
                 change.accepted = sorted({*change.accepted, *prints})
         try:
-            scan = partial(work.platform.workshop.scan, await work.environment())
+            scan = partial(work.platform.sandbox.scan, await work.environment())
             found = await self._own_findings(scan)
         except SandboxError as error:
             return await self.give_up(

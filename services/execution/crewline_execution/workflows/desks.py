@@ -14,9 +14,9 @@ from crewline_execution.workflows import repository
 
 async def _files(work: Work, run_id: str, desk: Desk) -> Worktree:
     """As they were last stored, whatever an earlier try of this step left on the disk."""
-    workshop = work.platform.workshop
-    await workshop.discard(run_id)
-    return await workshop.worktree(run_id, await work.environment(), desk.checkpoint, desk.base)
+    sandbox = work.platform.sandbox
+    await sandbox.discard(run_id)
+    return await sandbox.worktree(run_id, await work.environment(), desk.checkpoint, desk.base)
 
 
 async def merge_into(work: Work, run_id: str, desk: Desk, base: str, other: str) -> str:

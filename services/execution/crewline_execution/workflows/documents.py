@@ -63,8 +63,8 @@ class DocumentsFlow(ChangeFlow[Documents]):
             raise Wait("waiting for the plan", recheck=None)
         state.target, state.base = target, (await repository.branch(work, target)).commit
         state.branch = records.branch_of(work.delivery, f"{work.scope.agent}-{work.id[-4:]}")
-        await work.platform.workshop.discard(work.id)
-        files = await work.platform.workshop.worktree(
+        await work.platform.sandbox.discard(work.id)
+        files = await work.platform.sandbox.worktree(
             work.id, await work.environment(), state.base, state.base
         )
         try:
@@ -76,7 +76,7 @@ class DocumentsFlow(ChangeFlow[Documents]):
         state.commit, _ = await files.commit(
             f"{state.title}\n\n{state.summary}", author, [state.base], kept_name(work, work.id)
         )
-        await work.platform.workshop.discard(work.id)
+        await work.platform.sandbox.discard(work.id)
         await self.go(self.publish)
 
     async def judge(self, work: Work, commit: str) -> testing.Judgement:

@@ -159,7 +159,7 @@ async def _proposal(
     card: Card,
 ) -> Proposal:
     home = await repository.repository_of(work)
-    changes = await work.platform.workshop.changes(
+    changes = await work.platform.sandbox.changes(
         work.project_id, preview.target_commit, preview.result_commit
     )
     merge = GitMerge(

@@ -7,7 +7,7 @@ from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_RUN
 from crewline_common.errors import CrewlineError
 from crewline_execution.deliveries.tables import UNFINISHED, deliveries
 from crewline_execution.runs.work import Work
-from crewline_execution.sandbox import Environment, Workshop
+from crewline_execution.sandbox import Environment, Sandbox
 from crewline_execution.workflows import asks, testing
 
 OUTPUT_SHOWN_CHARACTERS = 4000
@@ -19,7 +19,7 @@ async def settle_commands(work: Work) -> bool:
     has_setup, has_test = settings.HasField("setup_command"), settings.HasField("test_command")
     if has_setup and has_test:
         return True
-    found = await work.platform.workshop.propose_commands(work.project_id, base)
+    found = await work.platform.sandbox.propose_commands(work.project_id, base)
     proposed = {
         "setup_command": "" if has_setup else found.setup,
         "test_command": "" if has_test else found.test,
@@ -43,8 +43,8 @@ async def settle_commands(work: Work) -> bool:
     return True
 
 
-async def check_toolchain(workshop: Workshop, environment: Environment) -> None:
-    if missing := await workshop.check_toolchain(environment):
+async def check_toolchain(sandbox: Sandbox, environment: Environment) -> None:
+    if missing := await sandbox.check_toolchain(environment):
         raise CrewlineError(
             REASON_SANDBOX_UNAVAILABLE,
             f"The project's commands need {', '.join(missing)}, which the sandbox doesn't have. "
@@ -55,7 +55,7 @@ async def check_toolchain(workshop: Workshop, environment: Environment) -> None:
 async def check_baseline(work: Work) -> bool:
     """Tells the user of tests that already fail or don't exist. False if they stop."""
     environment = await work.environment()
-    await check_toolchain(work.platform.workshop, environment)
+    await check_toolchain(work.platform.sandbox, environment)
     report = await testing.report_on(work, work.delivery.base_commit)
     # A plan brings a test command, and its tasks bring tests.
     if report.passed or (report.no_tests and work.delivery.kind == DELIVERY_KIND_RUN):

@@ -60,7 +60,7 @@ async def is_on_a_forge(work: Work) -> bool:
 async def secrets_bound_for_a_forge(work: Work, base: str, commit: str) -> list[Finding]:
     if not await is_on_a_forge(work):
         return []
-    found = await work.platform.workshop.scan(
+    found = await work.platform.sandbox.scan(
         await work.environment(), base, commit, secrets_only=True
     )
     return [finding for finding in found if finding.blocking]
@@ -81,7 +81,7 @@ async def push(work: Work, name: str, commit: str, base: str) -> None:
     sends_ci_changes = (
         commit != base
         and await is_on_a_forge(work)
-        and bool(changed_ci(await work.platform.workshop.changes(work.project_id, base, commit)))
+        and bool(changed_ci(await work.platform.sandbox.changes(work.project_id, base, commit)))
     )
     protected = (await branch(work, name)).protected
     what = actions.GitPush(

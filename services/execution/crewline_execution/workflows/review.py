@@ -32,7 +32,7 @@ async def review(
             findings=[failure],
         )
 
-    flags = weakened_tests(await work.platform.workshop.changes(work.project_id, base, commit))
+    flags = weakened_tests(await work.platform.sandbox.changes(work.project_id, base, commit))
     assignment = {**known, "tests": tests.summary, "flags": flags, "test_plan": {}}
     desk = Desk(base=base, checkpoint=commit, kept=False)
 

@@ -7,6 +7,6 @@ from crewline_execution.sandbox import SmokeReport
 async def failure_to_start(work: Work, commit: str) -> SmokeReport | None:
     if not (command := (await work.settings()).start_command):
         return None
-    report = await work.platform.workshop.smoke_test(await work.environment(), commit, command)
+    report = await work.platform.sandbox.smoke_test(await work.environment(), commit, command)
     await work.announce("tests.finished", f"`{command}`: {report.summary}")
     return None if report.passed else report

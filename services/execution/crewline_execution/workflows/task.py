@@ -321,7 +321,7 @@ class TaskFlow(ChangeFlow[TaskState]):
 
     async def landed(self) -> None:
         await self._move(tasks.TASK_STATUS_DONE, *filter(None, [self.state.merge_commit]))
-        await self.work.platform.workshop.discard(self.state.dev_run)
+        await self.work.platform.sandbox.discard(self.state.dev_run)
         async with self.moving_to(self.settled) as tx:
             await breaker.count_approval(tx, self.work)
 

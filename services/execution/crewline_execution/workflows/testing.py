@@ -10,7 +10,7 @@ from sqlalchemy.dialects.postgresql import insert
 from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_TASK
 from crewline.git.v1.code_pb2 import GetCommitRequest
 from crewline_execution.runs.work import Work
-from crewline_execution.sandbox import TestReport
+from crewline_execution.sandbox import Network, TestReport
 from crewline_execution.text import counted
 from crewline_execution.workflows.tables import test_reports
 
@@ -32,8 +32,10 @@ async def _key(work: Work, commit: str, attempt: int) -> dict[str, str | int]:
         GetCommitRequest(project_id=work.project_id, ref=commit)
     )
     commands = (
-        environment.setup_command,
-        environment.test_command,
+        environment.toolchains,
+        environment.services,
+        environment.setup,
+        environment.suites,
         sorted(environment.variables.items()),
         environment.max_timeout_seconds,
     )
@@ -63,7 +65,11 @@ async def report_on(work: Work, commit: str, attempt: int = 1) -> TestReport:
         return report
     started = f"Running the tests on {commit[:8]}."
     await work.announce("tests.started", started, activity="running the tests")
-    report = await work.platform.workshop.run_tests(await work.environment(), commit)
+    sandbox, environment = work.platform.sandbox, await work.environment()
+    if (setup := await sandbox.set_up(environment, commit, Network.ANY_HOST)).failure:
+        report = TestReport(False, setup.exit_code, setup.failure, setup_failed=True)
+    else:
+        report = await sandbox.run_tests(environment, commit)
     # Setup also depends on the network, so its failure says little about next time.
     if not report.setup_failed:
         stored = insert(test_reports).values(report=asdict(report), **key)
@@ -94,7 +100,7 @@ def describe(report: TestReport) -> str:
 
 async def judge(work: Work, commit: str) -> Judgement:
     """Passing means that nothing fails which didn't fail when the delivery began."""
-    command = (await work.environment()).test_command
+    command = "; ".join(suite.command for suite in (await work.environment()).suites)
     if not command:
         return Judgement(True, "No tests were run.", warnings=["The project has no test command."])
     report = await report_on(work, commit)

@@ -3,7 +3,10 @@ import subprocess
 
 import pytest
 
-from crewline_execution.sandbox import Environment, Workshop, toolchains
+from crewline_execution.sandbox import toolchains
+from crewline_execution.sandbox.bubblewrap import Bubblewrap
+from crewline_execution.sandbox.local import LocalSandbox
+from harness.environments import environment
 
 
 class Origin:
@@ -76,17 +79,30 @@ def machine_toolchains():
 
 
 @pytest.fixture
-def workshop(data_dir, origin, machine_toolchains, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(toolchains, "discover", lambda: machine_toolchains)
-        return Workshop(data_dir, origin)
+async def new_sandbox(data_dir, origin):
+    """Makes what a service that starts now would have."""
+    made = []
+
+    def make(jail=None, folder=data_dir, commits=origin):
+        jail = jail or Bubblewrap("bwrap", folder, toolchains.discover())
+        made.append(LocalSandbox(folder, commits, jail))
+        return made[-1]
+
+    yield make
+    for sandbox in made:
+        await sandbox.close()
 
 
 @pytest.fixture
-def new_worktree(workshop, origin):
+def sandbox(new_sandbox, data_dir, machine_toolchains):
+    return new_sandbox(Bubblewrap("bwrap", data_dir, machine_toolchains))
+
+
+@pytest.fixture
+def new_worktree(sandbox, origin):
     async def make(files=None, name="T-1", **settings):
         commit = origin.commit({"README.md": "Hello\n"} if files is None else files)
-        return await workshop.worktree(name, Environment("prj_1", **settings), commit, commit)
+        return await sandbox.worktree(name, environment(**settings), commit, commit)
 
     return make
 

@@ -1,7 +1,6 @@
 """What a command and the file tools can't do, tried on files and sockets made here."""
 
 import asyncio
-import os
 import shutil
 import socket
 import subprocess
@@ -17,10 +16,13 @@ import pytest
 from crewline_execution.sandbox import (
     Environment,
     FileToolError,
+    Network,
     SandboxUnavailableError,
-    Workshop,
 )
+from crewline_execution.sandbox.bubblewrap import Bubblewrap
+from crewline_execution.sandbox.unconfined import Unconfined
 from harness import eventually
+from harness.environments import environment
 
 pytestmark = pytest.mark.rule("CL-33")
 SYSTEM_PATH = f"/usr/bin:/bin:{Path(shutil.which('bwrap')).parent}"
@@ -43,11 +45,11 @@ def key(tmp_path):
 
 
 async def test_a_command_sees_no_key_no_data_folder_and_no_other_project(
-    worktree, workshop, origin, data_dir, key, monkeypatch
+    worktree, sandbox, origin, data_dir, key, monkeypatch
 ):
     monkeypatch.setenv("PROVIDER_API_KEY", "the-key")
     theirs = origin.commit({"theirs.txt": "the-key"})
-    await workshop.worktree("T-2", Environment("prj_2"), theirs, theirs)
+    await sandbox.worktree("T-2", Environment("prj_2"), theirs, theirs)
     their_file = next(data_dir.rglob("theirs.txt"))
 
     outcome = await worktree.run(
@@ -59,7 +61,7 @@ async def test_a_command_sees_no_key_no_data_folder_and_no_other_project(
 
 
 async def test_a_toolchain_in_the_home_folder_is_there_and_the_rest_of_it_isnt(
-    tmp_path, origin, monkeypatch
+    tmp_path, origin, new_sandbox, monkeypatch
 ):
     home = tmp_path / "home"
     for path in (".tools/deno/lib/x", ".local/lib/private", ".local/bin/private", ".ssh/private"):
@@ -76,7 +78,7 @@ async def test_a_toolchain_in_the_home_folder_is_there_and_the_rest_of_it_isnt(
     data_dir.mkdir()
     (data_dir / "private").write_text("the-key")
     commit = origin.commit({})
-    worktree = await Workshop(data_dir, origin).worktree("T-1", Environment("p"), commit, commit)
+    worktree = await new_sandbox(folder=data_dir).worktree("T-1", Environment("p"), commit, commit)
 
     outcome = await worktree.run(
         f"deno; bun; cat {home}/.tools/deno/{{lib/x,pip.conf}}; echo; find {home} -name private; "
@@ -86,17 +88,19 @@ async def test_a_toolchain_in_the_home_folder_is_there_and_the_rest_of_it_isnt(
     assert outcome.output.splitlines() == ["deno ran", "bun ran", "library", "read-only"]
 
 
-async def test_a_link_left_in_tmp_doesnt_steer_a_toolchains_mount(origin, data_dir, monkeypatch):
+async def test_a_link_left_in_tmp_doesnt_steer_a_toolchains_mount(origin, new_sandbox, monkeypatch):
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         program = Path(folder, "deno")
         program.touch(0o755)
         monkeypatch.setenv("PATH", f"{folder}:{SYSTEM_PATH}")
         commit = origin.commit({})
-        worktree = await Workshop(data_dir, origin).worktree("T", Environment("p"), commit, commit)
+        sandbox = new_sandbox()
+        worktree = await sandbox.worktree("T", Environment("p"), commit, commit)
 
         moved = await worktree.run(f"mv {folder} /tmp/moved && ln -s /workspace {folder}")
 
         assert moved.exit_code == 0, moved.output
+        await sandbox.stop("T")
         assert (await worktree.run(f"ls . {folder}")).output.split() == [".:", f"{folder}:", "deno"]
 
 
@@ -176,7 +180,7 @@ async def test_git_never_runs_what_an_agent_planted(worktree, origin, tmp_path):
     assert not list(tmp_path.rglob("ran"))
 
 
-@pytest.mark.parametrize("network", [False, True])
+@pytest.mark.parametrize("network", [Network.NONE, Network.ANY_HOST])
 async def test_no_socket_of_the_machine_can_be_reached(worktree, tmp_path_factory, network):
     path, name = str(tmp_path_factory.mktemp("s") / "s"), f"\0{uuid.uuid4()}"
     with (
@@ -211,14 +215,48 @@ async def test_a_command_cant_ask_for_more_time_than_the_project_allows(new_work
     assert (await worktree.run("sleep 600", timeout=600)).timed_out
 
 
-async def test_a_daemon_ends_with_its_command(worktree, mark):
+@pytest.mark.parametrize("ending", ["stop", "discard"])
+async def test_a_daemon_outlives_its_command_but_not_its_worktree(worktree, sandbox, mark, ending):
     outcome = await worktree.run(
         f"(setsid nohup bash -c 'touch up; exec sleep {mark}' &>/dev/null &); sleep {mark} &"
-        "until [ -e up ]; do :; done"
+        "(until [ -e go ]; do :; done; seq 100000 && touch done) & until [ -e up ]; do :; done"
+    )
+    later = await worktree.run("touch go; until [ -e done ]; do :; done; kill -9 1; echo alone")
+
+    assert (outcome.exit_code, later.output) == (0, "alone\n")
+    assert len(alive(mark)) == 2
+    await getattr(sandbox, ending)("T-1")
+    assert not alive(mark)
+
+
+async def test_an_idle_worktree_is_stopped_and_its_agent_is_told(
+    worktree, sandbox, mark, monkeypatch
+):
+    await worktree.run(f"sleep {mark} &")
+    await sandbox.stop_idle()
+    eventually(lambda: alive(mark))
+
+    monkeypatch.setattr("crewline_execution.sandbox.local.IDLE_WORKTREE_SECONDS", 0)
+    await sandbox.stop_idle()
+
+    assert not alive(mark)
+    assert "left running has been stopped" in (await worktree.run("true")).output
+
+
+async def test_a_process_that_swaps_a_folder_for_a_link_leads_no_tool_out(worktree, key):
+    await worktree.run(
+        f"""mkdir real; echo harmless >real/key; ln -s {key.parent} link
+        python3 -Sc 'import os
+while True:
+    for name in ("real", "link"): os.rename(name, "way"); os.rename("way", name)' &"""
     )
 
-    assert (outcome.exit_code, outcome.timed_out) == (0, False)
-    assert not alive(mark)
+    read = []
+    while len(read) < 10:
+        with suppress(FileToolError):
+            read.append(await worktree.read_file("way/key"))
+
+    assert set(read) == {"1\tharmless"}
 
 
 async def test_cancelling_ends_the_command(worktree, mark):
@@ -236,8 +274,9 @@ async def test_cancelling_ends_the_command(worktree, mark):
 def test_a_command_dies_with_the_service(tmp_path, mark):
     service = f"""
 import asyncio, pathlib
-from crewline_execution.sandbox import jail, processes, toolchains
-confined = jail.Jail("bwrap", pathlib.Path("{tmp_path}"), toolchains.Toolchains("/usr/bin", ()))
+from crewline_execution.sandbox import bubblewrap, processes, toolchains
+system = toolchains.Toolchains("/usr/bin", ())
+confined = bubblewrap.Bubblewrap("bwrap", pathlib.Path("{tmp_path}"), system)
 with confined.launch(["sh", "-c", "setsid sleep {mark} & sleep {mark}"], [], {{}}) as launch:
     asyncio.run(processes.output_of(launch, "sleep"))
 """
@@ -283,30 +322,28 @@ async def test_a_command_gets_as_many_cores_as_the_project_allows(new_worktree):
     assert (await (await new_worktree(cpus=0.5)).run("nproc")).output == "1\n"
 
 
-async def test_with_no_sandbox_the_user_learns_the_choices(data_dir, origin):
+async def test_with_no_sandbox_the_user_learns_the_choices(data_dir, machine_toolchains):
     with pytest.raises(SandboxUnavailableError) as error:
-        await Workshop(data_dir, origin, bwrap=str(data_dir / "missing")).probe()
+        await Bubblewrap(str(data_dir / "missing"), data_dir, machine_toolchains).probe()
 
     assert "install bubblewrap" in str(error.value)
     assert "CREWLINE_SANDBOX=none" in str(error.value)
 
 
-async def test_a_misspelt_mode_doesnt_opt_out(data_dir, origin):
-    with pytest.raises(SandboxUnavailableError, match="bubblewrap or none"):
-        Workshop(data_dir, origin, mode="off")
-
-
-async def test_opting_out_by_name_does_the_same_work_unconfined(data_dir, origin, mark):
-    workshop = Workshop(data_dir, origin, bwrap=os.devnull, mode="none")
-    await workshop.probe()
-    env = Environment("p", "mkdir .venv; touch .venv/x", "test -e .venv/x -a -e a")
+async def test_opting_out_by_name_does_the_same_work_unconfined(
+    new_sandbox, machine_toolchains, origin, mark
+):
+    sandbox = new_sandbox(Unconfined(machine_toolchains))
+    await sandbox.probe()
+    env = environment("mkdir .venv; touch .venv/x", "test -e .venv/x -a -e a")
     base = origin.commit({"README.md": ""})
-    worktree = await workshop.worktree("T-1", env, base, base)
+    worktree = await sandbox.worktree("T-1", env, base, base)
 
     outcome = await worktree.run(f"echo text >a; sleep {mark} & git status -s")
 
-    assert not workshop.confined
+    assert not sandbox.confined
     assert outcome.output == "?? a\n"
     assert await worktree.search("text") == "a:1:text"
-    assert (await workshop.run_tests(env, await worktree.checkpoint("c"))).passed
-    assert not alive(mark)
+    assert (await sandbox.run_tests(env, await worktree.checkpoint("c"))).passed
+    await sandbox.stop("T-1")
+    eventually(lambda: not alive(mark))

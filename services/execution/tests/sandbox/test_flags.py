@@ -16,9 +16,9 @@ BASE = {
 
 
 @pytest.fixture
-def changes(workshop, origin):
+def changes(sandbox, origin):
     base = origin.commit(BASE)
-    return lambda files: workshop.changes("prj_1", base, origin.commit(files, base))
+    return lambda files: sandbox.changes("prj_1", base, origin.commit(files, base))
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,7 @@
 import pytest
 
-from crewline_execution.sandbox import Commands, Environment
-from crewline_execution.sandbox.manifests import propose, setup_inputs
 from crewline_execution.sandbox.suites import failed_ids, ran_nothing
+from harness.environments import environment
 
 PIP = "python3 -m venv .venv && .venv/bin/pip install -q"
 PYTEST = "python3 -m pytest"
@@ -13,63 +12,6 @@ optional-dependencies = {dev = [], docs = []}
 [dependency-groups]
 test = ["respx>=1", {include-group = "x"}]
 """
-
-
-@pytest.mark.rule("CL-38")
-@pytest.mark.parametrize(
-    ("files", "commands"),
-    [
-        ({"README.md": ""}, Commands()),
-        ({"test_a.py": "", "app.py": ""}, Commands(f"{PIP} pytest", PYTEST, "python3 app.py")),
-        (
-            {"requirements.txt": "", "requirements-dev.txt": "", "requirements-docs.txt": ""},
-            Commands(f"{PIP} -r requirements-dev.txt -r requirements.txt pytest", PYTEST),
-        ),
-        (
-            {"pyproject.toml": PYPROJECT},
-            Commands(f"{PIP} -e '.[dev]' 'respx>=1' pytest", PYTEST, "shop"),
-        ),
-        (
-            {"package.json": '{"scripts": {"test": "jest", "dev": "vite"}}', "pnpm-lock.yaml": ""},
-            Commands("pnpm install --frozen-lockfile", "pnpm test", "pnpm run dev"),
-        ),
-        ({"package.json": '{"scripts": {"test": "echo no test specified"}}'}, Commands()),
-        ({"package.json": "[" * 100_000, "pyproject.toml": "project = 1"}, Commands("npm install")),
-        (
-            {"pyproject.toml": "project.dependencies = ['flask']"},
-            Commands(f"{PIP} flask pytest", PYTEST),
-        ),
-        (
-            {"go.mod": "", "package.json": '{"scripts": {"test": "x"}}', "package-lock.json": ""},
-            Commands(
-                "npm ci && go mod download",
-                "failed=0; npm test || failed=1; go test ./... || failed=1; exit $failed",
-            ),
-        ),
-        (
-            {"Makefile": "test: all\r\n", "Procfile": "web: ./serve\r\n"},
-            Commands("", "make test", "./serve"),
-        ),
-    ],
-)
-def test_commands_are_proposed_from_the_manifests(files, commands):
-    assert propose(files, files, installed=lambda program: False) == commands
-
-
-@pytest.mark.rule("CL-38")
-@pytest.mark.parametrize(
-    ("command", "inputs"),
-    [
-        ("pip install -e '.[dev]' build-tools", ["web/package.json"]),
-        ("sh ./tools/setup.sh", ["tools/setup.sh", "web/package.json"]),
-        ("pip install .", ["a.py", "tools/setup.sh", "web/package.json"]),
-        ("npm ci && npm run build", ["a.py", "tools/setup.sh", "web/package.json"]),
-    ],
-)
-def test_a_setup_depends_on_what_it_reads(command, inputs):
-    files = dict.fromkeys(["a.py", "tools/setup.sh", "web/package.json"], "blob")
-
-    assert list(setup_inputs(command, files)) == inputs
 
 
 @pytest.mark.rule("CL-34")
@@ -108,13 +50,13 @@ def test_a_suite_with_no_tests_is_told_from_one_that_passes(output, nothing):
 
 
 @pytest.mark.rule("CL-25")
-async def test_a_run_that_tested_nothing_or_didnt_finish_doesnt_pass(workshop, origin):
+async def test_a_run_that_tested_nothing_or_didnt_finish_doesnt_pass(sandbox, origin):
     commit = origin.commit({})
-    slow = Environment("p", "", "echo FAILED t.py::a; sleep 60", max_timeout_seconds=0.3)
+    slow = environment("", "echo FAILED t.py::a; sleep 60", max_timeout_seconds=0.3)
 
-    no_command = await workshop.run_tests(Environment("p"), commit)
-    empty = await workshop.run_tests(Environment("p", "", "python3 -Sm unittest"), commit)
-    unfinished = await workshop.run_tests(slow, commit)
+    no_command = await sandbox.run_tests(environment(), commit)
+    empty = await sandbox.run_tests(environment("", "python3 -Sm unittest"), commit)
+    unfinished = await sandbox.run_tests(slow, commit)
 
     assert (no_command.passed, no_command.no_tests) == (False, True)
     assert (empty.passed, empty.no_tests) == (False, True)

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from crewline_execution.sandbox import Network
 from crewline_execution.sandbox.destinations import is_private, mirror_address
 
 pytestmark = pytest.mark.rule("CL-33")
@@ -35,7 +36,9 @@ async def test_loopback_is_refused_by_any_name_but_for_a_mirrors_own_port(new_wo
         asks += f"GET http://localhost:{mirror}@localhost:{other}/ HTTP/1.1", "nonsense"
         asks += [f"GET http://localhost:{mirror}/a?b HTTP/1.1\\r\\nProxy-Connection: keep-alive"]
 
-        outcome = await worktree.run(ASK + "".join(f"ask '{ask}'\n" for ask in asks), network=True)
+        outcome = await worktree.run(
+            ASK + "".join(f"ask '{ask}'\n" for ask in asks), network=Network.ANY_HOST
+        )
 
     assert outcome.output.count("403 Forbidden") == 6
     assert f"[The proxy refused a connection: localhost:{other} is a local" in outcome.output
@@ -51,7 +54,7 @@ async def test_the_machines_own_proxy_is_used_and_its_password_stays_outside(
         worktree = await new_worktree(mirrors=[f"localhost:{mirror}"])
 
         outcome = await worktree.run(
-            f"{ASK}env; ask 'CONNECT localhost:{mirror} HTTP/1.1'", network=True
+            f"{ASK}env; ask 'CONNECT localhost:{mirror} HTTP/1.1'", network=Network.ANY_HOST
         )
 
     assert outcome.output.endswith("served")

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from crewline_execution.sandbox import Environment, SandboxError, Workshop
+from crewline_execution.sandbox import Environment, SandboxError
 
 pytestmark = pytest.mark.rule("CL-25")
 
@@ -19,7 +19,7 @@ def blocking(findings):
     return [(each.path, each.line, each.scanner) for each in findings if each.blocking]
 
 
-async def test_a_planted_key_blocks_however_it_is_hidden(workshop, origin):
+async def test_a_planted_key_blocks_however_it_is_hidden(sandbox, origin):
     base = origin.commit({})
     planted = {
         "allowed.py": f'KEY = "{AWS}"  # pragma: allowlist secret\n',
@@ -33,13 +33,13 @@ async def test_a_planted_key_blocks_however_it_is_hidden(workshop, origin):
     }
     commit = origin.commit({**planted, ".gitattributes": "* -diff export-ignore\n"}, base)
 
-    findings = await workshop.scan(ENV, base, commit)
+    findings = await sandbox.scan(ENV, base, commit)
 
     assert blocking(findings) == [(path, 1, "detect-secrets") for path in planted]
     assert not any(key in repr(findings) for key in (AWS, GITHUB, ANTHROPIC))
 
 
-async def test_old_findings_and_ordinary_code_dont_block(workshop, origin):
+async def test_old_findings_and_ordinary_code_dont_block(sandbox, origin):
     old = f'import subprocess\nKEY = "{AWS}"\n{SHELL}\n' + "x = 1\n" * 20
     base = origin.commit({"old.py": old, "moved.py": f"{old}y = 2\n"})
     ordinary = {
@@ -52,10 +52,10 @@ async def test_old_findings_and_ordinary_code_dont_block(workshop, origin):
         "yarn.lock": f'integrity "sha512-{GITHUB[4:] * 2}=="\n',
     }
 
-    assert blocking(await workshop.scan(ENV, base, origin.commit(ordinary, base))) == []
+    assert blocking(await sandbox.scan(ENV, base, origin.commit(ordinary, base))) == []
 
 
-async def test_unsafe_code_blocks_despite_new_suppressions(workshop, origin):
+async def test_unsafe_code_blocks_despite_new_suppressions(sandbox, origin):
     call = "import subprocess\nsubprocess.run(\n    command,\n{})\n"
     base = origin.commit({"call.py": call.format("")})
     files = {
@@ -67,34 +67,34 @@ async def test_unsafe_code_blocks_despite_new_suppressions(workshop, origin):
     commit = origin.commit(files, base)
     shifted = origin.commit({"tool": files["tool"].replace("\n", "\n\n")}, commit)
 
-    findings = await workshop.scan(ENV, base, commit)
+    findings = await sandbox.scan(ENV, base, commit)
 
     assert blocking(findings) == [("call.py", 4, "bandit"), ("tool", 3, "bandit")]
     assert (findings[0].path, findings[0].rule) == ("broken.py", "unread")
-    again = await workshop.scan(ENV, base, shifted)
+    again = await sandbox.scan(ENV, base, shifted)
     assert (again[-1].line, again[-1].fingerprint) == (5, findings[-1].fingerprint)
 
 
-async def test_before_a_push_a_key_that_only_history_holds_is_found(workshop, origin):
+async def test_before_a_push_a_key_that_only_history_holds_is_found(sandbox, origin):
     base = origin.commit({})
     leaked = origin.commit({"a.py": f'KEY = "{AWS}"\n'}, base)
     cleaned = origin.commit({"a.py": f"import subprocess\n{SHELL}\n"}, leaked)
 
-    findings = await workshop.scan(ENV, base, cleaned, secrets_only=True)
+    findings = await sandbox.scan(ENV, base, cleaned, secrets_only=True)
 
     assert blocking(findings) == [("a.py", 1, "detect-secrets")]
 
 
-async def test_a_scanner_that_cant_run_is_an_error_and_not_a_pass(workshop, origin, monkeypatch):
+async def test_a_scanner_that_cant_run_is_an_error_and_not_a_pass(sandbox, origin, monkeypatch):
     base = origin.commit({})
     monkeypatch.setattr(sys, "executable", "/bin/true")
 
     for path, scanner in (("a.py", "bandit"), ("a.txt", "detect-secrets")):
         with pytest.raises(SandboxError, match=f"Couldn't run {scanner}"):
-            await workshop.scan(ENV, base, origin.commit({path: "something = 'else'\n"}, base))
+            await sandbox.scan(ENV, base, origin.commit({path: "something = 'else'\n"}, base))
 
 
-async def test_semgrep_is_used_if_it_is_installed(tmp_path, data_dir, origin, monkeypatch):
+async def test_semgrep_is_used_if_it_is_installed(tmp_path, new_sandbox, origin, monkeypatch):
     def result(line):
         return f"""{{"check_id": "evaluated-text", "path": "0.js", "start": {{"line": {line}}},
         "end": {{"line": {line}}}, "extra": {{"severity": "ERROR", "message": "Unsafe."}}}}"""
@@ -106,6 +106,6 @@ async def test_semgrep_is_used_if_it_is_installed(tmp_path, data_dir, origin, mo
     base = origin.commit({"a.js": "eval(a)\n"})
     commit = origin.commit({"a.js": "eval(a)\neval(b)\n"}, base)
 
-    findings = await Workshop(data_dir, origin).scan(ENV, base, commit)
+    findings = await new_sandbox().scan(ENV, base, commit)
 
     assert blocking(findings) == [("a.js", 2, "semgrep")]

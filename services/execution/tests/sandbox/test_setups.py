@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import ssl
+import subprocess
 import tarfile
 import threading
 import zipfile
@@ -11,13 +12,17 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.metadata import distribution
+from unittest.mock import AsyncMock
 
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from crewline_execution.sandbox import Commands, Environment
+from crewline.gates.v1.environment_pb2 import Command
+from crewline_execution.sandbox import Commands, Network, setups
+from crewline_execution.sandbox.bubblewrap import Bubblewrap
+from harness.environments import environment
 
 pytestmark = pytest.mark.rule("CL-38")
 
@@ -36,9 +41,8 @@ class Mirror(ThreadingHTTPServer):
     def environment(self, commands):
         variables = {"PIP_INDEX_URL": f"{self.url}/simple", "NPM_CONFIG_REGISTRY": self.url}
         variables |= {"PIP_RETRIES": "0", "PIP_NO_COMPILE": "0", "NPM_CONFIG_FETCH_RETRIES": "0"}
-        return Environment(
-            "prj_1", commands.setup, commands.test, variables, [self.url], self.certificate
-        )
+        trusted = {"mirrors": [self.url], "ca_certificate": self.certificate}
+        return environment(commands.setup, commands.test, variables=variables, **trusted)
 
     def add_wheel(self, name, version, files):
         info = f"{name}-{version}.dist-info"
@@ -114,7 +118,7 @@ def mirror(tmp_path):
 
 @pytest.mark.rule("CL-25", "CL-33")
 async def test_a_python_suite_runs_with_dependencies_that_no_agent_could_write(
-    workshop, origin, mirror
+    sandbox, origin, mirror
 ):
     for name in ("pytest", "pluggy", "iniconfig", "packaging", "pygments"):
         mirror.add_installed(name)
@@ -127,40 +131,40 @@ async def test_a_python_suite_runs_with_dependencies_that_no_agent_could_write(
             "def test_new_rate(): assert vat.RATE == 21\n",
         }
     )
-    env = mirror.environment(await workshop.propose_commands("prj_1", base))
-    assert await workshop.check_toolchain(env) == []
-    worktree = await workshop.worktree("T-1", env, base, base)
+    env = mirror.environment(await sandbox.propose_commands("prj_1", base))
+    assert await sandbox.check_toolchain(env) == []
+    worktree = await sandbox.worktree("T-1", env, base, base)
+    await worktree.set_up()
     downloads = len(mirror.requests)
 
     tampered = await worktree.run(
-        "sed -i s/20/21/ .venv/lib/*/site-packages/vat.py; touch a.py; pytest -q -k new test_vat.py"
+        "sed -i s/20/21/ .venv/lib/*/site-packages/vat.py; pytest -q -k new test_vat.py"
     )
+    await worktree.write_file("test_old.py", "import also_missing\n")
     checkpoint = await worktree.checkpoint("c")
-    report = await workshop.run_tests(env, checkpoint)
+    report = await sandbox.run_tests(env, checkpoint)
 
     assert "1 passed" in tampered.output
     assert (report.passed, report.no_tests) == (False, False)
     assert report.failed_ids == ("test_old.py", "test_vat.py::test_new_rate")
-    assert origin.files(checkpoint) == ["a.py", *origin.files(base)]
+    assert origin.files(checkpoint) == origin.files(base)
     assert len(mirror.requests) == downloads
 
 
 @pytest.mark.rule("CL-25", "CL-33")
-async def test_a_node_suite_runs_and_a_second_task_reuses_its_dependencies(
-    workshop, origin, mirror
-):
+async def test_a_node_suite_runs_and_a_second_task_reuses_its_dependencies(sandbox, origin, mirror):
     mirror.add_npm_package("vat", "exports.rate = 20")
     manifest = {"scripts": {"test": "node --test"}, "dependencies": {"vat": "1.0.0"}}
     test = "require('node:test')('rate', () => require('assert').equal(require('vat').rate, 21))"
     base = origin.commit({"package.json": json.dumps(manifest), "vat.test.js": test})
-    env = mirror.environment(await workshop.propose_commands("prj_1", base))
+    env = mirror.environment(await sandbox.propose_commands("prj_1", base))
 
-    assert (await workshop.run_tests(env, base)).failed_ids == ("rate",)
-    worktree = await workshop.worktree("T-2", env, base, base)
+    assert (await sandbox.run_tests(env, base)).failed_ids == ("rate",)
+    worktree = await sandbox.worktree("T-2", env, base, base)
     await worktree.edit_file("vat.test.js", "21", "20")
     checkpoint = await worktree.checkpoint("c")
 
-    assert (await workshop.run_tests(env, checkpoint)).passed
+    assert (await sandbox.run_tests(env, checkpoint)).passed
     assert mirror.requests == ["/vat", "/vat.tgz"]
     assert origin.files(checkpoint) == origin.files(base)
 
@@ -172,10 +176,12 @@ async def test_a_mirror_needs_the_grant_the_listing_and_the_certificate(new_work
     trusted = {"ca_certificate": mirror.certificate}
 
     listed = await new_worktree(mirrors=[mirror.url], **trusted)
-    assert (await listed.run(fetch, network=True)).output == "b'served'\n"
+    assert (await listed.run(fetch, network=Network.ANY_HOST)).output == "b'served'\n"
     assert "Connection refused" in (await listed.run(fetch)).output
     untrusted = await new_worktree(mirrors=[mirror.url])
-    assert "CERTIFICATE_VERIFY_FAILED" in (await untrusted.run(fetch, network=True)).output
+    assert (
+        "CERTIFICATE_VERIFY_FAILED" in (await untrusted.run(fetch, network=Network.ANY_HOST)).output
+    )
     assert mirror.requests == ["/"]
 
 
@@ -183,7 +189,7 @@ RECORD = "mkdir -p deps; cat requirements.txt >deps/list; echo $RANDOM$RANDOM >~
 
 
 async def test_setup_runs_again_only_when_a_manifest_changes(new_worktree, origin):
-    worktree = await new_worktree({"requirements.txt": "one\n"}, setup_command=RECORD)
+    worktree = await new_worktree({"requirements.txt": "one\n"}, setup=RECORD)
 
     async def after(command):
         await worktree.run(command)
@@ -199,57 +205,170 @@ async def test_setup_runs_again_only_when_a_manifest_changes(new_worktree, origi
     assert origin.files(await worktree.checkpoint("c")) == ["a.py", "requirements.txt"]
 
 
-async def test_projects_dont_share_what_setup_installed(workshop, origin):
+async def test_projects_dont_share_what_setup_installed(sandbox, origin):
     commit = origin.commit({"requirements.txt": ""})
-    env = Environment("prj_1", RECORD, "cat ~/stamp")
+    env = environment(RECORD, "cat ~/stamp")
 
-    ours = await workshop.run_tests(env, commit)
-    theirs = await workshop.run_tests(replace(env, project_id="prj_2"), commit)
+    ours = await sandbox.run_tests(env, commit)
+    theirs = await sandbox.run_tests(replace(env, project_id="prj_2"), commit)
 
     assert ours.output != theirs.output
 
 
-async def test_a_setup_that_builds_the_code_never_serves_an_old_build(workshop, origin):
-    env = Environment("prj_1", "mkdir build; cp src/* build", "cat build/a")
+async def test_a_setup_that_builds_the_code_never_serves_an_old_build(sandbox, origin):
+    env = environment("mkdir build; cp src/* build", "cat build/a")
     old = origin.commit({"src/a": "old"})
 
-    assert (await workshop.run_tests(env, old)).output == "old"
-    assert (await workshop.run_tests(env, origin.commit({"src/a": "new"}, old))).output == "new"
+    assert (await sandbox.run_tests(env, old)).output == "old"
+    assert (await sandbox.run_tests(env, origin.commit({"src/a": "new"}, old))).output == "new"
 
 
-async def test_a_failed_setup_is_told_to_the_model_and_fails_the_tests(workshop, origin):
-    env = Environment("prj_1", "cat requirements.txt", "true")
+GENERATE = {"Makefile": "setup:\n\tsh tools/generate\n", "src/code": "", "schemas/a": "a"}
+
+
+@pytest.mark.parametrize(
+    ("script", "change"),
+    [
+        ("cat schemas/a >made", {"schemas/a": "b"}),
+        ("cat schemas/* >made", {"schemas/b": "b"}),
+        ("find schemas -type f | sort >made", {"schemas/deep/er/b": "b"}),
+        ("git ls-files >made", {"src/more": ""}),
+        ("test -e src/extra; echo $? >made", {"src/extra": ""}),
+        ("test -e schemas/a; echo $? >made", {"schemas/a": None}),
+        ("cat schemas/a >>src/code; ln -s src/code made", {"schemas/a": "b"}),
+    ],
+)
+async def test_what_is_tested_is_what_a_fresh_clone_would_make(
+    sandbox, origin, tmp_path, script, change
+):
+    env = environment(["echo $RANDOM$RANDOM >~/stamp", "make -s setup"], "cat ~/stamp made")
+    base = origin.commit({**GENERATE, "tools/generate": script})
+    commit = origin.commit(change, base)
+    fresh = subprocess.check_output(
+        f"git clone -qb main {origin.folder} c && cd c && make -s setup && cat made",
+        shell=True,
+        cwd=tmp_path,
+        text=True,
+    )
+
+    stamp, before = (await sandbox.run_tests(env, base)).output.split("\n", 1)
+    again, after = (await sandbox.run_tests(env, commit)).output.split("\n", 1)
+
+    assert before != after == fresh
+    assert (again == stamp) == (None not in change.values())
+
+
+async def test_a_change_that_setup_never_looked_at_costs_no_setup(sandbox, origin):
+    env = environment("make -s setup; git status -s", "cat made")
+    base = origin.commit({**GENERATE, "tools/generate": "cat schemas/a >made; date +%N >>made"})
+
+    before = await sandbox.run_tests(env, base)
+    after = await sandbox.run_tests(env, origin.commit({"src/code": "new"}, base))
+
+    assert after.output == before.output
+
+
+async def test_with_no_access_times_any_change_runs_setup_again(sandbox, origin, monkeypatch):
+    monkeypatch.setattr("crewline_execution.sandbox.inputs._keeps_access_times", lambda _: False)
+    env, base = environment("date +%N >made", "cat made"), origin.commit({"src/a": ""})
+
+    before = await sandbox.run_tests(env, base)
+    after = await sandbox.run_tests(env, origin.commit({"src/a": "new"}, base))
+
+    assert after.output != before.output
+
+
+async def test_a_worktree_follows_what_setup_generates_and_commits_none_of_it(new_worktree, origin):
+    script = "cat schemas/a >made; echo generated >src/code"
+    files = {**GENERATE, "tools/generate": script}
+    worktree = await new_worktree(files, setup="make -s setup")
+    assert (await worktree.run("cat made")).output == "a"
+
+    await worktree.write_file("schemas/a", "b")
+    await worktree.checkpoint("c")
+
+    assert (await worktree.run("cat made")).output == "b"
+    checkpoint = await worktree.checkpoint("c")
+    assert origin.files(checkpoint) == sorted(files)
+    assert origin.read(checkpoint, "src/code") == b""
+
+
+@pytest.mark.parametrize("overlays", [True, False])
+async def test_dependencies_are_shared_and_no_worktree_sees_anothers_changes(
+    sandbox, origin, data_dir, monkeypatch, overlays
+):
+    if not overlays:
+        monkeypatch.setattr(Bubblewrap, "has_layers", AsyncMock(return_value=False))
+    steps = [
+        Command(command="mkdir node_modules; touch node_modules/{1..99}", folder="web"),
+        "cd web/node_modules; echo library >large; rm 1; echo home >~/kept",
+    ]
+    env = environment(steps, "cat web/node_modules/large ~/kept; ls web/node_modules/1*0")
+    base = origin.commit({"web/a": ""})
+    one, other = [await sandbox.worktree(name, env, base, base) for name in "ab"]
+
+    await one.run("echo mine >web/node_modules/new; rm web/node_modules/10")
+    await one.write_file("web/node_modules/large", "edited")
+    seen = await other.run("cat web/node_modules/large; ls web/node_modules | wc -l")
+
+    assert (await one.run("cat web/node_modules/large")).output == "edited"
+    assert seen.output.split() == ["library", "99"]
+    assert await other.read_file("web/node_modules/large") == "1\tlibrary"
+    report = await sandbox.run_tests(env, await one.checkpoint("c"))
+    assert report.output.split() == ["library", "home", "web/node_modules/10"]
+    assert len(list(data_dir.rglob("99"))) == (1 if overlays else 2)
+
+
+async def test_pruning_keeps_every_layer_that_a_worktree_stands_on(
+    sandbox, origin, data_dir, monkeypatch
+):
+    monkeypatch.setattr(setups, "KEPT_FOR_EACH_PROJECT", 1)
+    monkeypatch.setattr(setups, "_IN_USE_SECONDS", -60)
     base = origin.commit({})
-    worktree = await workshop.worktree("T-1", env, base, base)
+    worktree = await sandbox.worktree("T", environment(["touch ~/a", "touch ~/b"]), base, base)
+    await worktree.set_up()
+    for step in ("touch old", "touch new"):
+        await sandbox.set_up(environment(step), base, Network.KNOWN_HOSTS)
+
+    await sandbox.prune(["T"])
+
+    assert len(list(data_dir.glob("setups/*/*"))) == 3
+    assert (await worktree.run("ls ~")).output.split() == ["a", "b"]
+
+
+async def test_a_failed_setup_is_told_to_the_model_and_fails_the_tests(sandbox, origin):
+    env = environment("cat requirements.txt", "true")
+    base = origin.commit({})
+    worktree = await sandbox.worktree("T-1", env, base, base)
 
     told = await worktree.run("touch requirements.txt")
-    report = await workshop.run_tests(env, base)
+    report = await sandbox.run_tests(env, base)
 
     assert told.exit_code == 0
     assert "`cat requirements.txt`, failed" in told.output
     assert (report.passed, report.setup_failed) == (False, True)
     assert "No such file" in report.output
-    assert (await workshop.run_tests(env, await worktree.checkpoint("c"))).passed
+    assert (await sandbox.run_tests(env, await worktree.checkpoint("c"))).passed
 
 
-async def test_a_worktree_whose_setup_failed_gets_it_once_another_run_has(workshop, origin, mirror):
+async def test_a_worktree_whose_setup_failed_gets_it_once_another_run_has(sandbox, origin, mirror):
     fetch = f"import urllib.request as r; r.urlretrieve('{mirror.url}/a', 'library')"
     env = mirror.environment(Commands(f'python3 -Sc "{fetch}"', "true"))
     base = origin.commit({})
-    worktree = await workshop.worktree("T-1", env, base, base)
+    worktree = await sandbox.worktree("T-1", env, base, base)
     assert "404" in (await worktree.run("true")).output
 
     mirror.pages["/a"] = b"served"
-    await workshop.run_tests(env, base)
+    await sandbox.run_tests(env, base)
 
     assert (await worktree.run("cat library")).output == "served"
 
 
-async def test_a_missing_toolchain_is_named(workshop):
-    env = Environment("prj_1", "cd web && A=1 no-such-npm install && made-by-setup", "also-made")
+async def test_a_missing_toolchain_is_named(sandbox):
+    env = environment("cd web && A=1 no-such-npm install && made-by-setup", "also-made")
 
-    assert await workshop.check_toolchain(env) == ["no-such-npm"]
-    assert await workshop.check_toolchain(Environment("p", "", "no-such-go test")) == ["no-such-go"]
+    assert await sandbox.check_toolchain(env) == ["no-such-npm"]
+    assert await sandbox.check_toolchain(environment("", "no-such-go test")) == ["no-such-go"]
 
 
 SERVER = """
@@ -271,10 +390,10 @@ http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_fo
         ("echo done", True, "ended with code 0"),
     ],
 )
-async def test_a_smoke_test_starts_the_application(workshop, origin, command, passed, summary):
+async def test_a_smoke_test_starts_the_application(sandbox, origin, command, passed, summary):
     commit = origin.commit({"app.py": SERVER})
 
-    report = await workshop.smoke_test(Environment("prj_1"), commit, command)
+    report = await sandbox.smoke_test(environment(), commit, command)
 
     assert report.passed == passed
     assert summary in report.summary

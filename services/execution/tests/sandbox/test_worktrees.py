@@ -4,23 +4,25 @@ import shutil
 
 import pytest
 
-from crewline_execution.sandbox import Author, Environment, SandboxError, Workshop, store
+from crewline_execution.sandbox import Author, Environment, SandboxError, store
+from harness.environments import environment
 
 ENV = Environment("prj_1")
 AUTHOR = Author("dev-api", "dev-api@localhost")
 
 
 @pytest.mark.rule("CL-31")
-async def test_work_goes_on_after_the_disk_is_wiped(workshop, origin, data_dir):
+async def test_work_goes_on_after_the_disk_is_wiped(sandbox, origin, data_dir, new_sandbox):
     base = origin.commit({"old.txt": "old\n", "run.sh": "echo ran\n"})
-    worktree = await workshop.worktree("T-1", ENV, base, base)
+    worktree = await sandbox.worktree("T-1", ENV, base, base)
     await worktree.write_file("a.py", "print('a')\n")
     await worktree.checkpoint("checkpoints/1")
     await worktree.run("rm old.txt; chmod +x run.sh; ln -s a.py link; touch 'é \"x\"'")
     checkpoint = await worktree.checkpoint("checkpoints/1")
 
     shutil.rmtree(data_dir)
-    worktree = await Workshop(data_dir, origin).worktree("T-1", ENV, checkpoint, base)
+    await sandbox.close()
+    worktree = await new_sandbox().worktree("T-1", ENV, checkpoint, base)
 
     outcome = await worktree.run("cat link; ./run.sh; git -c core.quotePath=off status -s")
     assert outcome.output.splitlines() == [
@@ -31,15 +33,16 @@ async def test_work_goes_on_after_the_disk_is_wiped(workshop, origin, data_dir):
 
 @pytest.mark.rule("CL-31")
 async def test_a_restart_keeps_dependencies_and_undoes_what_was_not_checkpointed(
-    workshop, origin, data_dir
+    sandbox, origin, data_dir, new_sandbox
 ):
     base = origin.commit({"a.txt": "one\n"})
-    worktree = await workshop.worktree("T-1", ENV, base, base)
+    worktree = await sandbox.worktree("T-1", ENV, base, base)
     await worktree.run("mkdir node_modules; touch node_modules/x; echo two >a.txt")
     checkpoint = await worktree.checkpoint("c")
     await worktree.run("echo three >a.txt; touch stray")
 
-    worktree = await Workshop(data_dir, origin).worktree("T-1", ENV, checkpoint, base)
+    await sandbox.close()
+    worktree = await new_sandbox().worktree("T-1", ENV, checkpoint, base)
 
     outcome = await worktree.run("cat a.txt; ls . node_modules")
     assert outcome.output.split() == ["two", ".:", "a.txt", "node_modules", "node_modules:", "x"]
@@ -65,23 +68,23 @@ async def test_a_checkpoint_that_failed_to_upload_is_sent_again(worktree, origin
 
 
 @pytest.mark.rule("RN-069")
-async def test_going_back_to_the_base_starts_from_scratch(workshop, origin):
+async def test_going_back_to_the_base_starts_from_scratch(sandbox, origin):
     base = origin.commit({"a.txt": "one\n"})
-    worktree = await workshop.worktree("T-1", ENV, base, base)
+    worktree = await sandbox.worktree("T-1", ENV, base, base)
     await worktree.run("mkdir build; touch build/x new.txt /tmp/note")
     attempt = await worktree.checkpoint("c")
 
-    worktree = await workshop.worktree("T-1", ENV, base, base)
+    worktree = await sandbox.worktree("T-1", ENV, base, base)
 
     assert (await worktree.run("ls -d * /tmp/note 2>&-")).output == "a.txt\n"
     assert origin.files(attempt) == ["a.txt", "new.txt"]
 
 
-async def test_eight_tasks_start_together_on_one_repository(workshop, origin):
+async def test_eight_tasks_start_together_on_one_repository(sandbox, origin):
     base = origin.commit({"a.txt": "one\n"})
 
     async def work(name):
-        worktree = await workshop.worktree(name, ENV, base, base)
+        worktree = await sandbox.worktree(name, ENV, base, base)
         await worktree.run(f"touch {name}")
         return await worktree.checkpoint(name)
 
@@ -141,12 +144,12 @@ async def test_attributes_dont_change_the_bytes(new_worktree, origin):
 
 
 @pytest.mark.rule("CL-31")
-async def test_a_commit_made_again_elsewhere_is_the_same_commit(workshop, origin):
+async def test_a_commit_made_again_elsewhere_is_the_same_commit(sandbox, origin):
     base = origin.commit({"a.txt": "one\n"})
-    first = await workshop.worktree("first", ENV, base, base)
+    first = await sandbox.worktree("first", ENV, base, base)
     await first.write_file("b.txt", "two\n")
     checkpoint = await first.checkpoint("c")
-    second = await workshop.worktree("second", ENV, checkpoint, base)
+    second = await sandbox.worktree("second", ENV, checkpoint, base)
 
     made = await first.commit("Add b\n\n$(why) `not`", AUTHOR, [base], "work")
 
@@ -156,10 +159,10 @@ async def test_a_commit_made_again_elsewhere_is_the_same_commit(workshop, origin
     assert shown == f"dev-api|{base}|{made.tree}|{date}|Add b\n\n$(why) `not`\n\n"
 
 
-async def test_a_merge_leaves_markers_where_both_sides_changed(workshop, origin):
+async def test_a_merge_leaves_markers_where_both_sides_changed(sandbox, origin):
     base = origin.commit({"both": "a\n", "theirs": "a\n", "gone": "a\n"})
     other = origin.commit({"both": "them\n", "theirs": "b\n", "gone": None, "new": "n\n"}, base)
-    worktree = await workshop.worktree("T-1", ENV, base, base)
+    worktree = await sandbox.worktree("T-1", ENV, base, base)
     await worktree.run("echo us >both; echo mine >mine")
 
     assert await worktree.merge(base, other) == ["both"]
@@ -173,10 +176,10 @@ async def test_a_merge_leaves_markers_where_both_sides_changed(workshop, origin)
     assert origin.files(made.commit) == ["both", "mine", "new", "theirs"]
 
 
-async def test_a_conflict_with_no_markers_can_be_checkpointed(workshop, origin):
+async def test_a_conflict_with_no_markers_can_be_checkpointed(sandbox, origin):
     base = origin.commit({"old/a": "a\n"})
     other = origin.commit({"old/a": None, "theirs/a": "a\n"}, base)
-    worktree = await workshop.worktree("T-1", ENV, base, base)
+    worktree = await sandbox.worktree("T-1", ENV, base, base)
     await worktree.run("mv old ours")
 
     assert "ours/a" in await worktree.merge(base, other)
@@ -190,10 +193,10 @@ async def test_source_that_looks_like_a_product_survives_a_move(new_worktree, or
     assert origin.files(await worktree.checkpoint("c")) == ["lib/b.so", "lib/build/a.py"]
 
 
-async def test_a_clean_merge_is_checkpointed(workshop, origin):
+async def test_a_clean_merge_is_checkpointed(sandbox, origin):
     base = origin.commit({"a": "1\n2\n3\n4\n5\n"})
     other = origin.commit({"a": "one\n2\n3\n4\n5\n"}, base)
-    worktree = await workshop.worktree("T-1", ENV, base, base)
+    worktree = await sandbox.worktree("T-1", ENV, base, base)
     await worktree.edit_file("a", "5", "five")
     await worktree.checkpoint("c")
 
@@ -209,40 +212,40 @@ async def test_an_empty_repository_can_be_worked_on(new_worktree, origin):
     assert origin.files(await worktree.checkpoint("c")) == ["src/a.py"]
 
 
-async def test_pruning_frees_all_but_the_named_worktrees(workshop, new_worktree, data_dir):
+async def test_pruning_frees_all_but_the_named_worktrees(sandbox, new_worktree, data_dir):
     kept = await new_worktree(name="kept/1")
     dropped = await new_worktree(name="../dropped")
     await dropped.run("mkdir -p locked/in; touch locked/in/marker; chmod 0 locked/in locked .")
 
-    await workshop.prune(["kept/1"])
+    await sandbox.prune(["kept/1"])
 
     assert not list(data_dir.rglob("locked"))
     assert (await kept.run("ls")).output == "README.md\n"
 
 
-async def test_a_project_left_idle_gives_its_disk_back_and_still_works(workshop, origin, data_dir):
-    env, commit = Environment("prj_1", "touch made", "test -e made"), origin.commit({})
-    await workshop.run_tests(env, commit)
-    await workshop.prune([])
+async def test_a_project_left_idle_gives_its_disk_back_and_still_works(sandbox, origin, data_dir):
+    env, commit = environment("touch made", "test -e made"), origin.commit({})
+    await sandbox.run_tests(env, commit)
+    await sandbox.prune([])
     assert list(data_dir.glob("*/prj_1"))
 
     os.utime(data_dir / "commits/prj_1", (0, 0))
-    await workshop.prune([])
+    await sandbox.prune([])
 
     assert not list(data_dir.glob("*/prj_1"))
-    assert (await workshop.run_tests(env, commit)).passed
+    assert (await sandbox.run_tests(env, commit)).passed
 
 
-async def test_downloads_dont_pile_up_as_packs(workshop, origin, data_dir, monkeypatch):
+async def test_downloads_dont_pile_up_as_packs(sandbox, origin, data_dir, monkeypatch):
     monkeypatch.setattr(store, "_MAX_PACKS", 2)
     base = commit = origin.commit({})
     for number in range(6):
         commit = origin.commit({f"file{number}": f"{number}"}, commit)
-        assert len(await workshop.changes("prj_1", base, commit)) == number + 1
+        assert len(await sandbox.changes("prj_1", base, commit)) == number + 1
 
     assert len(list(data_dir.rglob("*.pack"))) <= 3
 
 
-async def test_a_commit_is_named_by_its_full_id(workshop):
+async def test_a_commit_is_named_by_its_full_id(sandbox):
     with pytest.raises(SandboxError, match="isn't a commit's full id"):
-        await workshop.worktree("T-1", ENV, "main; true", "main")
+        await sandbox.worktree("T-1", ENV, "main; true", "main")

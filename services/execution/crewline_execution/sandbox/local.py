@@ -1,0 +1,173 @@
+"""The sandbox on this machine: folders on its disk, and a jail around each."""
+
+import time
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+from . import diffs, manifests, scanners, smoke, suites
+from .checkout import Checkout
+from .commits import Commits
+from .diffs import FileChange
+from .environment import Environment, Network
+from .jail import Jail
+from .progress import Progress
+from .results import Commands, Finding, SetupReport, SmokeReport, TestReport
+from .scratch import Scratch
+from .setups import KeptSetups, Setups, SetupsInPlace
+from .store import Store
+from .worktree import LocalWorktree
+
+IDLE_PROJECT_SECONDS = 14 * 24 * 3600
+IDLE_WORKTREE_SECONDS = 30 * 60
+
+USUAL_TOOLCHAINS = (
+    *("python3", "uv", "node", "npm", "pnpm", "yarn", "bun", "deno", "go", "cargo", "java"),
+    *("mvn", "gradle", "dotnet", "ruby", "php", "gcc", "g++", "make", "cmake"),
+)
+
+
+class LocalSandbox:
+    def __init__(self, data_dir: Path, commits: Commits, jail: Jail) -> None:
+        self.confined = jail.confined
+        self._folder = data_dir.resolve()
+        self._commits = commits
+        self._jail = jail
+        self._scratch = Scratch(self._folder / "scratch", jail)
+        self._setups: Setups = (
+            KeptSetups(self._folder / "setups", self._scratch)
+            if jail.confined
+            else SetupsInPlace(self._scratch)
+        )
+        self._stores: dict[str, Store] = {}
+        self._worktrees: dict[Path, LocalWorktree] = {}
+
+    async def probe(self) -> None:
+        await self._jail.probe()
+
+    async def worktree(self, name: str, env: Environment, commit: str, base: str) -> LocalWorktree:
+        root = self._folder_of(name) / _file_name(env.project_id)
+        if root not in self._worktrees:
+            checkout = Checkout(root, self._jail, self._store(env.project_id))
+            self._worktrees[root] = LocalWorktree(checkout, self._setups, self._scratch, env)
+        worktree = self._worktrees[root]
+        await worktree.open(env, commit, base)
+        return worktree
+
+    async def stop(self, name: str) -> None:
+        for worktree in self._under(self._folder_of(name)).values():
+            await worktree.stop()
+
+    async def stop_idle(self) -> None:
+        for worktree in list(self._worktrees.values()):
+            if worktree.idle_seconds() > IDLE_WORKTREE_SECONDS:
+                await worktree.stop()
+
+    async def close(self) -> None:
+        for worktree in list(self._worktrees.values()):
+            await worktree.stop()
+
+    async def discard(self, name: str) -> None:
+        await self._discard(self._folder_of(name))
+
+    async def prune(self, keep: Collection[str]) -> None:
+        kept = set(map(self._folder_of, keep))
+        for folder in set(self._folder.glob("worktrees/*")) - kept:
+            await self._discard(folder)
+        await self._scratch.prune()
+        await self._setups.prune([each.layer for each in self._worktrees.values() if each.layer])
+        in_use = {folder.name for folder in self._folder.glob("worktrees/*/*")}
+        for store in list(self._folder.glob("commits/*")):
+            idle = store.stat().st_mtime < time.time() - IDLE_PROJECT_SECONDS
+            if idle and store.name not in in_use:
+                await self._scratch.throw_away(store, self._folder / "setups" / store.name)
+
+    async def propose_commands(self, project_id: str, commit: str) -> Commands:
+        store = self._store(project_id)
+        files = await store.listing(commit)
+        names = [name for name in manifests.READ if name in files]
+        contents = await store.read([files[name] for name in names])
+        texts = [content.decode("utf-8-sig", errors="replace") for content in contents]
+        return manifests.propose(
+            files, dict(zip(names, texts, strict=True)), self._jail.toolchains.find
+        )
+
+    async def check_toolchain(self, env: Environment) -> list[str]:
+        toolchains = await self._scratch.toolchains(env)
+        commands = [each.command for each in (*env.setup, *env.suites)]
+        needed = [] if "PATH" in env.variables else manifests.programs_needed(commands)
+        return [program for program in needed if not toolchains.find(program)]
+
+    async def toolchains(self) -> list[str]:
+        return [program for program in USUAL_TOOLCHAINS if self._jail.toolchains.find(program)]
+
+    async def set_up(
+        self, env: Environment, commit: str, network: Network, progress: Progress | None = None
+    ) -> SetupReport:
+        store = self._store(env.project_id)
+        return (await self._setups.make(store, env, commit, network, progress)).report
+
+    async def run_tests(
+        self, env: Environment, commit: str, progress: Progress | None = None
+    ) -> TestReport:
+        if not env.suites:
+            return TestReport(False, 0, "The project has no test command.", no_tests=True)
+        async with self._clean(env, commit, progress) as (checkout, setup):
+            if setup.failure:
+                return TestReport(False, setup.exit_code, setup.failure, setup_failed=True)
+            reports = []
+            for suite in env.suites:
+                async with await self._scratch.shell(checkout, env, progress) as shell:
+                    reports.append(await suites.run(shell, suite))
+        return suites.together(reports)
+
+    async def smoke_test(self, env: Environment, commit: str, start_command: str) -> SmokeReport:
+        async with self._clean(env, commit) as (checkout, setup):
+            if setup.failure:
+                return SmokeReport(False, "The setup command failed.", setup.failure)
+            async with await self._scratch.shell(checkout, env) as shell:
+                return await smoke.run(shell, start_command)
+
+    async def changes(self, project_id: str, base: str, commit: str) -> list[FileChange]:
+        return await diffs.between(self._store(project_id), base, commit)
+
+    async def scan(
+        self, env: Environment, base: str, commit: str, secrets_only: bool = False
+    ) -> list[Finding]:
+        store = self._store(env.project_id)
+        changes = await diffs.between(store, base, commit)
+        if secrets_only:
+            return await scanners.secrets([*changes, *await diffs.on_the_way(store, base, commit)])
+        unsafe = await scanners.unsafe_code(changes, store, self._jail, self._scratch.folder)
+        return sorted([*await scanners.secrets(changes), *unsafe])
+
+    @asynccontextmanager
+    async def _clean(
+        self, env: Environment, commit: str, progress: Progress | None = None
+    ) -> AsyncIterator[tuple[Checkout, SetupReport]]:
+        """What a fresh clone would be after setup."""
+        store = self._store(env.project_id)
+        setup = await self._setups.make(store, env, commit, Network.KNOWN_HOSTS, progress)
+        async with self._scratch.checkout(store, commit) as checkout:
+            yield checkout, (await self._setups.give(setup, checkout, env, progress)).report
+
+    def _store(self, project_id: str) -> Store:
+        folder = self._folder / "commits" / _file_name(project_id)
+        return self._stores.setdefault(project_id, Store(folder, project_id, self._commits))
+
+    def _folder_of(self, name: str) -> Path:
+        return self._folder / "worktrees" / _file_name(name)
+
+    def _under(self, folder: Path) -> dict[Path, LocalWorktree]:
+        return {root: each for root, each in self._worktrees.items() if root.parent == folder}
+
+    async def _discard(self, folder: Path) -> None:
+        for root, worktree in self._under(folder).items():
+            await worktree.discard()
+            self._worktrees.pop(root, None)
+        await self._scratch.throw_away(folder)
+
+
+def _file_name(name: str) -> str:
+    return quote(name, safe="").replace(".", "%2E") or "%"

@@ -1,0 +1,114 @@
+"""All that the rest of the service knows of where work runs. Commits are named by full ids."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Protocol
+
+from .commits import Author, Commit
+from .diffs import FileChange
+from .environment import Environment, Network
+from .progress import Progress
+from .results import Commands, Finding, Outcome, SetupReport, SmokeReport, TestReport
+
+
+class Worktree(Protocol):
+    """One agent's files. A file tool gives the text that the model sees, or a `FileToolError`."""
+
+    async def set_up(self, progress: Progress | None = None) -> SetupReport:
+        """Brings its dependencies up to date, as `run` would."""
+
+    async def run(
+        self, command: str, timeout: float | None = None, network: Network = Network.NONE
+    ) -> Outcome:
+        """What the command leaves running lives on. Cancelling the call ends all of that."""
+
+    async def read_file(
+        self, path: str, offset: int | None = None, limit: int | None = None
+    ) -> str: ...
+
+    async def search(self, pattern: str, path: str | None = None) -> str:
+        """`path` is a file, a folder or a glob such as `*.py`."""
+
+    async def write_file(self, path: str, content: str) -> str: ...
+
+    async def edit_file(self, path: str, old: str, new: str) -> str: ...
+
+    async def outline(self) -> str: ...
+
+    async def instructions(self) -> str:
+        """The repository's `AGENTS.md`, or nothing."""
+
+    async def checkpoint(self, keep_as: str) -> str:
+        """The durable commit that holds the files now: the last one, if nothing changed."""
+
+    async def commit(
+        self,
+        message: str,
+        author: Author,
+        parents: Sequence[str],
+        keep_as: str,
+        when: datetime | None = None,
+    ) -> Commit:
+        """A durable commit of the files, dated like the last checkpoint unless `when` is given."""
+
+    async def merge(self, base: str, other: str) -> list[str]:
+        """Brings in what changed from `base` to `other`, and gives the paths in conflict.
+
+        From then on, the agent's own `git diff` compares the files with `other`.
+        """
+
+
+class Sandbox(Protocol):
+    """Agents' worktrees, and the platform's own runs on clean checkouts."""
+
+    @property
+    def confined(self) -> bool:
+        """False if commands have the user's own rights."""
+
+    async def probe(self) -> None:
+        """Raises `SandboxUnavailableError`, with the user's choices, if commands can't run."""
+
+    async def worktree(self, name: str, env: Environment, commit: str, base: str) -> Worktree:
+        """The files of `commit`. The agent's own `git diff` compares them with `base`."""
+
+    async def stop(self, name: str) -> None:
+        """Ends all that runs in a worktree, and leaves its files."""
+
+    async def stop_idle(self) -> None:
+        """Stops the worktrees that nobody has used for a while."""
+
+    async def discard(self, name: str) -> None: ...
+
+    async def prune(self, keep: Collection[str]) -> None:
+        """Frees the disk of every worktree but those named, of old setups and of idle projects."""
+
+    async def propose_commands(self, project_id: str, commit: str) -> Commands: ...
+
+    async def check_toolchain(self, env: Environment) -> list[str]:
+        """The programs that the project's commands need and the sandbox lacks."""
+
+    async def toolchains(self) -> list[str]:
+        """Those of the usual compilers, interpreters and build tools that commands can use."""
+
+    async def set_up(
+        self, env: Environment, commit: str, network: Network, progress: Progress | None = None
+    ) -> SetupReport:
+        """Runs setup ahead of need. Where it runs unasked, it reaches only the known hosts."""
+
+    async def run_tests(
+        self, env: Environment, commit: str, progress: Progress | None = None
+    ) -> TestReport: ...
+
+    async def smoke_test(
+        self, env: Environment, commit: str, start_command: str
+    ) -> SmokeReport: ...
+
+    async def changes(self, project_id: str, base: str, commit: str) -> list[FileChange]: ...
+
+    async def scan(
+        self, env: Environment, base: str, commit: str, secrets_only: bool = False
+    ) -> list[Finding]:
+        """Raises `SandboxError` if a scanner can't run.
+
+        `secrets_only` is for a push, so it also reads the commits between the two.
+        """

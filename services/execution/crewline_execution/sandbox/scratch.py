@@ -1,0 +1,52 @@
+"""Checkouts that last for one use, and sandboxes on any checkout."""
+
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from .checkout import Checkout
+from .environment import Environment
+from .jail import Jail
+from .processes import remove
+from .progress import Progress
+from .shell import Shell
+from .store import Store
+from .toolchains import Toolchains
+
+
+class Scratch:
+    def __init__(self, parent: Path, jail: Jail) -> None:
+        self.folder = parent / uuid.uuid4().hex
+        self.folder.mkdir(parents=True)
+        self._jail = jail
+
+    @asynccontextmanager
+    async def checkout(self, store: Store, commit: str) -> AsyncIterator[Checkout]:
+        checkout = Checkout(self.folder / uuid.uuid4().hex, self._jail, store)
+        try:
+            await checkout.create(commit, commit)
+            yield checkout
+        finally:
+            await remove(checkout.root)
+
+    async def toolchains(self, env: Environment, progress: Progress | None = None) -> Toolchains:
+        return self._jail.toolchains
+
+    async def shell(
+        self, checkout: Checkout, env: Environment, progress: Progress | None = None
+    ) -> Shell:
+        """It starts when it is entered."""
+        toolchains = await self.toolchains(env, progress)
+        return Shell(checkout, env, toolchains, progress or Progress())
+
+    async def throw_away(self, *folders: Path) -> None:
+        """Their names are free at once, however long removing them takes."""
+        moved = [each.rename(self.folder / uuid.uuid4().hex) for each in folders if each.exists()]
+        for folder in moved:
+            await remove(folder)
+
+    async def prune(self) -> None:
+        """Removes what earlier processes left."""
+        for folder in set(self.folder.parent.iterdir()) - {self.folder}:
+            await remove(folder)

@@ -1,0 +1,92 @@
+"""Process 1 of a sandbox: starts commands for the service, and outlives each of them.
+
+It runs inside, with the standard library alone. A request is one letter and some open files.
+"""
+
+import json
+import os
+import select
+import signal
+import socket
+import sys
+from contextlib import suppress
+
+RUN, LISTEN, DRAIN = b"r", b"l", b"d"
+
+
+def spawn(details: int, stdin: int, output: int) -> int:
+    if pid := os.fork():
+        return pid
+    try:
+        os.setsid()
+        for source, target in ((stdin, 0), (output, 1), (output, 2)):
+            os.dup2(source, target)
+        with open(details, "rb") as file:
+            argv, folder, variables = json.load(file)
+        # Python ignores these, and a program would inherit that.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        os.chdir(folder)
+        os.execve(argv[0], argv, variables)
+    except (OSError, ValueError) as error:
+        os.write(2, f"The command couldn't start: {error}\n".encode(errors="replace"))
+    finally:
+        os._exit(127)
+
+
+def reap(channel: socket.socket, command: int) -> None:
+    with suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == command:
+                code = os.waitstatus_to_exitcode(ended[1])
+                channel.send(bytes([code if code >= 0 else 128 - code]))
+
+
+def serve(channel: socket.socket, commands: list[int]) -> None:
+    """Returns when the service has gone."""
+    woken, alarm = os.pipe()
+    os.set_blocking(alarm, False)
+    signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    watched = [woken, channel.fileno()]
+    while True:
+        for ready in select.select(watched, [], [])[0]:
+            if ready != channel.fileno():
+                if not os.read(ready, 1 << 16):
+                    watched.remove(ready)
+                    os.close(ready)
+                reap(channel, commands[-1] if commands else 0)
+                continue
+            request, files, _, _ = socket.recv_fds(channel, 1, 3)
+            for file in files:
+                os.set_inheritable(file, False)
+            if request == RUN:
+                commands.append(spawn(*files))
+                for file in files:
+                    os.close(file)
+            elif request == LISTEN:
+                with socket.create_server(("127.0.0.1", 0), backlog=256) as server:
+                    socket.send_fds(channel, [b"."], [server.fileno()])
+            elif request == DRAIN:
+                watched += files
+            else:
+                return
+
+
+def main(descriptor: str, *folders: str) -> None:
+    # With no handler for a signal, no command can send it to process 1.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    channel = socket.socket(fileno=int(descriptor))
+    channel.set_inheritable(False)
+    socket.send_fds(channel, [b"."], [os.open(folder, os.O_DIRECTORY) for folder in folders])
+    commands: list[int] = []
+    try:
+        serve(channel, commands)
+    finally:
+        for group in commands:
+            with suppress(OSError):
+                os.killpg(group, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
