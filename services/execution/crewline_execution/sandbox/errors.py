@@ -11,3 +11,11 @@ class SandboxUnavailableError(SandboxError):
 
 class FileToolError(Exception):
     """A file tool was asked for something that it can't do. The message is for the model."""
+
+
+class ToolchainError(SandboxError):
+    """A toolchain can't be had. The message names it, who asks for it, the cause and the cure."""
+
+
+class ServiceError(SandboxError):
+    """A project's service can't run as it is declared, or didn't start."""

@@ -4,9 +4,9 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 SYSTEM_FOLDERS = tuple(
@@ -35,6 +35,12 @@ class Toolchains:
     """The `PATH` inside a sandbox."""
     shared: tuple[Path, ...]
     """What a sandbox must see besides the system's folders."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """What leads other programs to the toolchains."""
+    notes: tuple[str, ...] = ()
+    """A sentence for the user on each toolchain that isn't quite the one asked for."""
+    folders: Mapping[tuple[str, str], Path] = field(default_factory=dict)
+    """Where the programs are, for each name and version that was asked for."""
 
     def find(self, program: str) -> str | None:
         found = shutil.which(program, path=self.path)
@@ -51,14 +57,18 @@ def discover() -> Toolchains:
         for folder in _real_folders(listed, wanted):
             programs = {name for name in wanted if shutil.which(name, path=folder)}
             wanted -= programs
-            shared.update(needed for name in programs for needed in _needs(folder / name))
+            shared.update(needed for name in programs for needed in needs(folder / name))
             if programs:
                 folders.append(str(folder))
-    there = {*SYSTEM_FOLDERS, Path("/etc/alternatives")}
-    outermost = [
+    return Toolchains(os.pathsep.join(dict.fromkeys([*folders, *SYSTEM_PATH])), outermost(shared))
+
+
+def outermost(paths: Iterable[Path]) -> tuple[Path, ...]:
+    """Those that neither another one nor a folder of the system holds."""
+    shared, there = set(paths), {*SYSTEM_FOLDERS, Path("/etc/alternatives")}
+    return tuple(
         path for path in sorted(shared - there) if (shared | there).isdisjoint(path.parents)
-    ]
-    return Toolchains(os.pathsep.join(dict.fromkeys([*folders, *SYSTEM_PATH])), tuple(outermost))
+    )
 
 
 def _real_folders(folder: Path, wanted: set[str]) -> Iterator[Path]:
@@ -81,15 +91,15 @@ def _ask(folder: Path, program: str) -> Iterator[Path]:
         yield Path(prefix.strip(), "bin")
 
 
-def _needs(program: Path) -> Iterator[Path]:
+def needs(program: Path) -> Iterator[Path]:
     """The program's installation, or the file alone if it lies among other things."""
     folder = program.parent
     prefix = folder.parent if folder.name == "bin" else folder
     yield prefix if _is_installation(prefix) else program
     if (prefix / "pyvenv.cfg").exists() and not program.name.startswith("python"):
-        yield from _needs(prefix / "bin" / "python")
+        yield from needs(prefix / "bin" / "python")
     if program.is_symlink():
-        yield from _needs(Path(os.path.normpath(folder / program.readlink())))
+        yield from needs(Path(os.path.normpath(folder / program.readlink())))
 
 
 def _is_installation(folder: Path) -> bool:

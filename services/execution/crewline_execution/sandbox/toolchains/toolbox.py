@@ -1,0 +1,129 @@
+"""Gives a project the toolchains that it asks for."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from crewline.gates.v1.environment_pb2 import Toolchain
+
+from ..errors import ToolchainError
+from .assembly import assemble
+from .choosing import Request, Search
+from .machine import Toolchains
+from .tools import NODE, PYTHONS, Installation, python_names
+
+MAX_TOOLCHAINS = 30
+
+# A fetch takes long, and mustn't hold one of the few threads that the whole service shares.
+_THREADS = ThreadPoolExecutor(32, "toolchains")
+
+Tell = Callable[[str], None]
+
+
+@dataclass
+class _Job:
+    result: asyncio.Future[Toolchains]
+    listeners: list[Tell]
+
+    def holds(self) -> bool:
+        """A failure may pass, and a folder may have been deleted."""
+        if not self.result.done():
+            return True
+        return not self.result.exception() and all(
+            map(
+                Path.exists,
+                (*self.result.result().folders.values(), _launchers(self.result.result())),
+            )
+        )
+
+
+class Toolbox:
+    """What it fetches goes into `folder`, which other processes may share."""
+
+    def __init__(self, folder: Path, machine: Toolchains) -> None:
+        self._folder = folder.resolve() / "toolchains"
+        self._machine = machine
+        self._jobs: dict[tuple[bytes, ...], _Job] = {}
+
+    async def provide(self, wanted: Sequence[Toolchain], tell: Tell = lambda _: None) -> Toolchains:
+        """Raises `ToolchainError`. `tell` hears what is being fetched.
+
+        A fetch goes on when its caller is cancelled, for the next one.
+        """
+        if not wanted:
+            return self._machine
+        if len(wanted) > MAX_TOOLCHAINS:
+            raise ToolchainError(
+                f"The project asks for {len(wanted)} toolchains, and the limit is "
+                f"{MAX_TOOLCHAINS}. Leave some out."
+            )
+        key = tuple(each.SerializeToString() for each in wanted)
+        if key not in self._jobs or not self._jobs[key].holds():
+            self._jobs[key] = self._start(list(map(Request.of, wanted)))
+        job = self._jobs[key]
+        job.listeners.append(tell)
+        try:
+            return await asyncio.shield(job.result)
+        finally:
+            job.listeners.remove(tell)
+
+    def _start(self, requests: list[Request]) -> _Job:
+        listeners: list[Tell] = []
+        loop = asyncio.get_running_loop()
+
+        def tell_all(doing: str) -> None:
+            for tell in listeners:
+                tell(doing)
+
+        def work() -> Toolchains:
+            try:
+                return self._provide(
+                    requests, lambda doing: loop.call_soon_threadsafe(tell_all, doing)
+                )
+            except OSError as error:
+                raise ToolchainError(
+                    f"Toolchains can't be kept in {self._folder}: {error.strerror}. "
+                    "Set CREWLINE_TOOLS_DIR to a folder that can be written and has room."
+                ) from error
+
+        return _Job(loop.run_in_executor(_THREADS, work), listeners)
+
+    def _provide(self, requests: list[Request], tell: Callable[[str], object]) -> Toolchains:
+        chosen: list[Installation] = []
+        notes, folders = [], {}
+
+        def choose(request: Request) -> Installation:
+            same = [each for each in chosen if each.tool == request.tool]
+            if found := next((each for each in same if request.fits(each.version)), None):
+                return found
+            node = next((each.version for each in chosen if each.tool is NODE), "")
+            found = Search(request, self._machine, self._folder, node, tell).run()
+            if not request.fits(found.version):
+                notes.append(f"{request} couldn't be had, so {found.version} is used.")
+            if found not in same:
+                chosen.append(found)
+                notes.extend(_second(request, found, first) for first in same[:1])
+            return found
+
+        if any(each.tool.on_npm for each in requests):
+            requests = [*requests, Request.of(Toolchain(name="node"))]
+        # Node before what runs on it, and a pinned version before a range that it may satisfy.
+        for request in sorted(requests, key=lambda r: (r.tool.on_npm, not r.version[:1].isdigit())):
+            folders[request.asked.name, request.asked.version] = choose(request).folder
+        if any(each.library for each in chosen) and not self._machine.find("pkg-config"):
+            choose(Request.of(Toolchain(name="pkg-config")))
+        toolchains = assemble(chosen, self._machine, self._folder)
+        return replace(toolchains, notes=tuple(notes), folders=folders)
+
+
+def _second(request: Request, found: Installation, first: Installation) -> str:
+    name = python_names(found.version)[-1] if found.tool in PYTHONS else ""
+    own_name = name and name != python_names(first.version)[-1]
+    where = f"`{name}`" if own_name else f"in {found.folder}"
+    return f"{request} is {where}, since {first.version} comes first on the PATH."
+
+
+def _launchers(toolchains: Toolchains) -> Path:
+    return Path(toolchains.path.partition(":")[0])
