@@ -51,6 +51,7 @@ log = structlog.get_logger()
 
 class Settings(ServiceSettings):
     data_dir: Path
+    tools_dir: Path | None = None
     bwrap: str = "bwrap"
     sandbox: Literal["bubblewrap", "none"] = "bubblewrap"
     max_runs: int = 100
@@ -64,7 +65,8 @@ class Settings(ServiceSettings):
 async def wire(service: Service[Settings]) -> None:
     settings, others = service.settings, peers.Peers(service.channel)
     folder = settings.data_dir / "sandbox"
-    sandbox = LocalSandbox(folder, GitCommits(others.transfer), _jail(settings, folder))
+    tools = settings.tools_dir or settings.data_dir / "tools"
+    sandbox = LocalSandbox(folder, GitCommits(others.transfer), _jail(settings, folder), tools)
     service.cleanup.push_async_callback(sandbox.close)
     platform = Platform(
         service.db, others, service.gates, sandbox, timedelta(seconds=settings.lease_seconds)

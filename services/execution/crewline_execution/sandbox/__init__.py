@@ -3,7 +3,13 @@
 from .commits import Author, Commit, Commits
 from .diffs import FileChange
 from .environment import Environment, Network
-from .errors import FileToolError, SandboxError, SandboxUnavailableError
+from .errors import (
+    FileToolError,
+    SandboxError,
+    SandboxUnavailableError,
+    ServiceError,
+    ToolchainError,
+)
 from .flags import changed_ci, weakened_tests
 from .progress import Progress
 from .protocols import Sandbox, Worktree
@@ -24,9 +30,11 @@ __all__ = [
     "Sandbox",
     "SandboxError",
     "SandboxUnavailableError",
+    "ServiceError",
     "SetupReport",
     "SmokeReport",
     "TestReport",
+    "ToolchainError",
     "Worktree",
     "changed_ci",
     "weakened_tests",

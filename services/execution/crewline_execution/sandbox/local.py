@@ -1,22 +1,24 @@
 """The sandbox on this machine: folders on its disk, and a jail around each."""
 
 import time
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from . import diffs, manifests, scanners, smoke, suites
+from . import diffs, manifests, scanners, services, smoke, suites
 from .checkout import Checkout
 from .commits import Commits
 from .diffs import FileChange
 from .environment import Environment, Network
+from .errors import ServiceError
 from .jail import Jail
 from .progress import Progress
 from .results import Commands, Finding, SetupReport, SmokeReport, TestReport
 from .scratch import Scratch
 from .setups import KeptSetups, Setups, SetupsInPlace
 from .store import Store
+from .toolchains import Toolbox
 from .worktree import LocalWorktree
 
 IDLE_PROJECT_SECONDS = 14 * 24 * 3600
@@ -29,12 +31,12 @@ USUAL_TOOLCHAINS = (
 
 
 class LocalSandbox:
-    def __init__(self, data_dir: Path, commits: Commits, jail: Jail) -> None:
+    def __init__(self, data_dir: Path, commits: Commits, jail: Jail, tools_dir: Path) -> None:
         self.confined = jail.confined
         self._folder = data_dir.resolve()
         self._commits = commits
         self._jail = jail
-        self._scratch = Scratch(self._folder / "scratch", jail)
+        self._scratch = Scratch(self._folder / "scratch", jail, Toolbox(tools_dir, jail.toolchains))
         self._setups: Setups = (
             KeptSetups(self._folder / "setups", self._scratch)
             if jail.confined
@@ -93,6 +95,9 @@ class LocalSandbox:
             files, dict(zip(names, texts, strict=True)), self._jail.toolchains.find
         )
 
+    async def provide(self, env: Environment, progress: Progress | None = None) -> Sequence[str]:
+        return (await self._scratch.toolchains(env, progress)).notes
+
     async def check_toolchain(self, env: Environment) -> list[str]:
         toolchains = await self._scratch.toolchains(env)
         commands = [each.command for each in (*env.setup, *env.suites)]
@@ -119,6 +124,10 @@ class LocalSandbox:
             reports = []
             for suite in env.suites:
                 async with await self._scratch.shell(checkout, env, progress) as shell:
+                    try:
+                        await services.start(shell)
+                    except ServiceError as error:
+                        return TestReport(False, 1, str(error), setup_failed=True)
                     reports.append(await suites.run(shell, suite))
         return suites.together(reports)
 
@@ -127,6 +136,10 @@ class LocalSandbox:
             if setup.failure:
                 return SmokeReport(False, "The setup command failed.", setup.failure)
             async with await self._scratch.shell(checkout, env) as shell:
+                try:
+                    await services.start(shell)
+                except ServiceError as error:
+                    return SmokeReport(False, "A service didn't start.", str(error))
                 return await smoke.run(shell, start_command)
 
     async def changes(self, project_id: str, base: str, commit: str) -> list[FileChange]:

@@ -84,6 +84,12 @@ class Sandbox(Protocol):
 
     async def propose_commands(self, project_id: str, commit: str) -> Commands: ...
 
+    async def provide(self, env: Environment, progress: Progress | None = None) -> Sequence[str]:
+        """Fetches toolchains and servers ahead of need, and says which aren't quite as declared.
+
+        Raises `ToolchainError` or `ServiceError` for one that can't be had.
+        """
+
     async def check_toolchain(self, env: Environment) -> list[str]:
         """The programs that the project's commands need and the sandbox lacks."""
 

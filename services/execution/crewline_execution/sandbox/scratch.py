@@ -3,8 +3,10 @@
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
+from . import services
 from .checkout import Checkout
 from .environment import Environment
 from .jail import Jail
@@ -12,14 +14,15 @@ from .processes import remove
 from .progress import Progress
 from .shell import Shell
 from .store import Store
-from .toolchains import Toolchains
+from .toolchains import Toolbox, Toolchains
 
 
 class Scratch:
-    def __init__(self, parent: Path, jail: Jail) -> None:
+    def __init__(self, parent: Path, jail: Jail, toolbox: Toolbox) -> None:
         self.folder = parent / uuid.uuid4().hex
         self.folder.mkdir(parents=True)
         self._jail = jail
+        self._toolbox = toolbox
 
     @asynccontextmanager
     async def checkout(self, store: Store, commit: str) -> AsyncIterator[Checkout]:
@@ -31,7 +34,10 @@ class Scratch:
             await remove(checkout.root)
 
     async def toolchains(self, env: Environment, progress: Progress | None = None) -> Toolchains:
-        return self._jail.toolchains
+        services.check(env.services, self._jail.confined)
+        wanted = [*env.toolchains, *services.toolchains(env.services)]
+        provided = await self._toolbox.provide(wanted, (progress or Progress()).start)
+        return replace(provided, notes=(*provided.notes, *services.notes(env.services)))
 
     async def shell(
         self, checkout: Checkout, env: Environment, progress: Progress | None = None

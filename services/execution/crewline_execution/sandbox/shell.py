@@ -175,7 +175,10 @@ class Shell:
     def _variables(self, folder: str) -> dict[str, str]:
         others = (each.folder for each in (*self.env.suites, *self.env.setup))
         folders = map(self._inside, (folder, "", *others))
-        return variables.always(folders, self._jail.place(self.checkout.tmp), self.toolchains.path)
+        tmp = self._jail.place(self.checkout.tmp)
+        return variables.always(folders, tmp, self.toolchains.path) | dict(
+            self.toolchains.variables
+        )
 
     @asynccontextmanager
     async def _way_out(self, proxy: Proxy, network: Network) -> AsyncIterator[dict[str, str]]:

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from . import services
 from .checkout import PLATFORM, Checkout
 from .commits import Author, Commit
 from .environment import Environment, Network
-from .errors import SandboxError
+from .errors import SandboxError, ServiceError
 from .filetools import FileTools
 from .processes import remove
 from .products import Survey
@@ -21,6 +22,7 @@ from .reading import legible
 from .results import Outcome, SetupReport
 from .scratch import Scratch
 from .setups import Setup, Setups
+from .shell import Shell
 
 _LEFT_OUT_SHOWN = 5
 
@@ -42,6 +44,8 @@ class LocalWorktree(FileTools):
         super().__init__(checkout, scratch, env)
         self._setups = setups
         self._state_file = checkout.root / "state.json"
+        self._served: Shell | None = None
+        """The shell in which the services were started."""
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -106,12 +110,22 @@ class LocalWorktree(FileTools):
         async with self._busy:
             await self._set_up()
             self._touched = True
-            shell = await self._running()
+            shell = await self._with_services()
             shell.env = self._env
             outcome = await shell.run(command, timeout, network=network)
             self._used = time.monotonic()
             news, self._news = "".join(f"[{each}]\n" for each in self._news.values()), {}
         return replace(outcome, output=legible(news) + outcome.output)
+
+    async def _with_services(self) -> Shell:
+        """A command runs even if one fails, since it may be the command that mends it."""
+        if (shell := await self._running()) is not self._served:
+            try:
+                await services.start(shell)
+            except ServiceError as error:
+                self._news["services"] = str(error)
+            self._served = shell = await self._running()
+        return shell
 
     async def _stop(self) -> None:
         if self._shell and self._shell.has_background_processes():

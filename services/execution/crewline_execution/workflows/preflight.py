@@ -55,6 +55,8 @@ async def check_toolchain(sandbox: Sandbox, environment: Environment) -> None:
 async def check_baseline(work: Work) -> bool:
     """Tells the user of tests that already fail or don't exist. False if they stop."""
     environment = await work.environment()
+    for note in await work.platform.sandbox.provide(environment):
+        await work.announce("delivery.warning", note)
     await check_toolchain(work.platform.sandbox, environment)
     report = await testing.report_on(work, work.delivery.base_commit)
     # A plan brings a test command, and its tasks bring tests.

@@ -83,9 +83,9 @@ async def new_sandbox(data_dir, origin):
     """Makes what a service that starts now would have."""
     made = []
 
-    def make(jail=None, folder=data_dir, commits=origin):
+    def make(jail=None, folder=data_dir, commits=origin, tools=data_dir.with_name("tools")):
         jail = jail or Bubblewrap("bwrap", folder, toolchains.discover())
-        made.append(LocalSandbox(folder, commits, jail))
+        made.append(LocalSandbox(folder, commits, jail, tools))
         return made[-1]
 
     yield make

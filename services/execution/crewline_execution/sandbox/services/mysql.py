@@ -41,7 +41,9 @@ class MySQL(Server):
         if not self._setting("INITDB_SKIP_TZINFO"):
             zones = alone(programs / "mysql_tzinfo_to_sql", _ZONES)
             statements = f"{{ {zones} 2>/dev/null; {statements}; }}"
-        client = alone(programs / "mysql", *root, "--binary-mode", "--default-character-set=utf8mb4")
+        client = alone(
+            programs / "mysql", *root, "--binary-mode", "--default-character-set=utf8mb4"
+        )
         return Steps(
             before=f"rm -f {socket}{{,.lock}}; {alone(*mysqld, '--initialize-insecure')}",
             serve=alone(*mysqld),
@@ -59,7 +61,9 @@ class MySQL(Server):
             statements.append(f"CREATE DATABASE IF NOT EXISTS {_name(database)}")
         if user and user != "root":
             account = f"{_text(user)}@'%'"
-            statements.append(f"CREATE USER {account} IDENTIFIED BY {_text(self._setting('PASSWORD'))}")
+            statements.append(
+                f"CREATE USER {account} IDENTIFIED BY {_text(self._setting('PASSWORD'))}"
+            )
             if database:
                 # A grant takes `_` for any character.
                 exact = _name(database.replace("_", r"\_"))

@@ -95,7 +95,9 @@ async def start(shell: "Shell") -> None:
     outcome = await shell.run(script, READY_SECONDS + 60, doing=doing)
     if outcome.exit_code:
         failed = outcome.exit_code - 10
-        which = f"The service {services[failed].name}" if 0 <= failed < len(services) else "A service"
+        which = (
+            f"The service {services[failed].name}" if 0 <= failed < len(services) else "A service"
+        )
         raise ServiceError(f"{which} didn't start:\n{outcome.output.strip()}")
 
 
