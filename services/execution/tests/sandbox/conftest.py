@@ -83,9 +83,9 @@ async def new_sandbox(data_dir, origin):
     """Makes what a service that starts now would have."""
     made = []
 
-    def make(jail=None, folder=data_dir, commits=origin, tools=data_dir.with_name("tools")):
+    def make(jail=None, folder=data_dir, commits=origin, tools=None):
         jail = jail or Bubblewrap("bwrap", folder, toolchains.discover())
-        made.append(LocalSandbox(folder, commits, jail, tools))
+        made.append(LocalSandbox(folder, commits, jail, tools or folder.with_name("tools")))
         return made[-1]
 
     yield make

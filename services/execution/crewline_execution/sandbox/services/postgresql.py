@@ -36,9 +36,10 @@ class PostgreSQL(Server):
         options = ["--no-sync", "--encoding=UTF8", "--auth-local=trust", f"--auth-host={method}"]
         options += [f"--username={user}", *self._initdb_arguments(), f"--pgdata={data}"]
         secret = f" --pwfile=<({line('printf', '%s', password)})" if password else ""
-        attempts = [
+        initdb, *others = [
             alone(programs / "initdb", *locale, *options) + secret for locale in self._locales()
         ]
+        attempts = [f"english {folder} && {initdb}" if others else initdb, *others]
         client = ("--host=/tmp", port, f"--username={user}")
         create = [alone(programs / "createdb", *client, "--", database)] * (database != "postgres")
         if self.toolchain().name == "postgresql-postgis":

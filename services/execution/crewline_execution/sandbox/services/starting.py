@@ -30,7 +30,11 @@ _FOLDER = "/tmp/.services"
 
 # `start N` runs the functions before_N, serve_N, ready_N and after_N. What it leaves lives on.
 _FUNCTIONS = """
-alone() { env -i PATH="$PATH" HOME="$HOME" LANG=C.UTF-8 TZ=UTC "$@"; }
+alone() { env -i PATH="$PATH" HOME="$HOME" LANG=C.UTF-8 TZ=UTC LOCPATH="$locales" "$@"; }
+english() {
+  locale -a | grep -qix en_US.utf8 ||
+    { localedef -i en_US -f UTF-8 "$1/en_US.UTF-8" && locales=$1:/usr/lib/locale; }
+} 2>/dev/null
 listens() { { : <>"/dev/tcp/127.0.0.1/$1" || : <>"/dev/tcp/::1/$1"; } 2>/dev/null; }
 start() {
   "before_$1" || return
@@ -87,7 +91,7 @@ def notes(services: Sequence[Service]) -> list[str]:
 
 
 async def start(shell: "Shell") -> None:
-    """Returns once each is ready, with no data. Raises `ServiceError` with a server's last words."""
+    """Returns once each is ready, with no data. A `ServiceError` has a server's last words."""
     if not (services := shell.env.services):
         return
     doing = f"Starting {', '.join(each.name for each in services)}"
@@ -138,7 +142,7 @@ def _fault(service: Service, ports: dict[int, str]) -> str:
 
 
 def _script(servers: Sequence[Server], provided: Toolchains) -> str:
-    lines = [f"folder={_FOLDER} patience={READY_SECONDS}", _FUNCTIONS]
+    lines = [f"folder={_FOLDER} patience={READY_SECONDS} locales=", _FUNCTIONS]
     for index, server in enumerate(servers):
         wanted = server.toolchain()
         programs = provided.folders[wanted.name, wanted.version] if wanted else Path()
