@@ -9,9 +9,7 @@ from crewline.gates.v1.environment_pb2 import ProjectEnvironment
 from . import ci, native, node, others, python, services
 from .candidates import candidates
 from .plan import Project
-from .repository import Repository, by_depth, is_aside, looks_like_test
-
-MAX_FILES_OF_A_KIND = 60
+from .repository import MAX_FILES_OF_A_KIND, Repository, by_depth, is_aside, looks_like_test
 
 _ANYWHERE = (
     r"package\.json",
@@ -21,7 +19,7 @@ _ANYWHERE = (
     r"meson\.build|meson_options\.txt|meson\.options|Makefile(\.am)?",
     r"\.(python-version|nvmrc|node-version|tool-versions)|\.?mise\.toml|runtime\.txt"
     r"|pnpm-(workspace|lock)\.yaml|Procfile|\.pre-commit-config\.yaml|\.gitlab-ci\.yml",
-    r"\.env(\.[\w.]+)?",
+    r"\.env(\.[\w.]+)?|Dockerfile[\w.-]*",
     r"[\w-]*(test|start|lint|check|install|ci)[\w-]*\.sh|scripts?/(test|lint|check|install)",
 )
 _IN_HIDDEN_FOLDERS = (
@@ -58,16 +56,21 @@ def discover(paths: Collection[str], texts: Mapping[str, str]) -> Discovery:
         *node.projects(repository, jobs),
         *native.projects(repository, jobs),
     ]
-    projects += others.projects(repository, nested=not _tested(projects, ""))
+    projects += others.projects(repository, nested="" not in _tested(projects))
     if not _tested(projects):
         projects += native.make(repository)
+    if _tested(projects):
+        for plan in (plan for plans in projects for plan in plans if plan.awaits_tests):
+            plan.suites = []
     start = _start_command(repository, projects)
     has_tests = any(map(looks_like_test, repository.paths))
     return Discovery(candidates(repository, projects, jobs), start, has_tests)
 
 
-def _tested(projects: list[Project], folder: str | None = None) -> bool:
-    return any(folder in (None, suite.folder) for plans in projects for suite in plans[0].suites)
+def _tested(projects: list[Project]) -> set[str]:
+    """The folders that have a suite."""
+    best = (plans[0] for plans in projects if not plans[0].awaits_tests)
+    return {suite.folder for plan in best for suite in plan.suites}
 
 
 def _start_command(repository: Repository, projects: list[Project]) -> str:

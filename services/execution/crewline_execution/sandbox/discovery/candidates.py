@@ -17,7 +17,7 @@ MAX_CANDIDATES = 3
 # These describe CI's own machine, or would change where setup connects and what it installs.
 _NOT_CARRIED_OVER = re.compile(
     r"""PATH|HOME|PWD|SHELL|CI|CC|CXX|TMPDIR|NODE_ENV|BASH_ENV|ENV|VIRTUAL_ENV|\w*_PROXY|\w*COLORS?
-    | (LD|GITHUB|GH|CI|RUNNER|GIT|SSL|PIP|POETRY|NPM_CONFIG|YARN|TOX|DOCKER|COVERAGE)_\w*
+    | (LD|GITHUB|GH|CI|RUNNER|GIT|SSL|PIP|POETRY|NPM_CONFIG|PNPM|YARN|TOX|DOCKER|COVERAGE)_\w*
     | UV_(?!PYTHON_DOWNLOADS)\w*""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -49,11 +49,13 @@ def _services(repository: Repository, jobs: Sequence[Job]) -> tuple[list[Service
     """CI knows what the tests need. Without its word, a compose file tells what the code does."""
     testing = [job for job in jobs if any(_RUNS_TESTS.search(step.line) for step in job.steps)]
     declared = [service for job in testing for service in job.services]
-    composes = any(re.match("docker.compose ", step.line) for job in testing for step in job.steps)
-    if declared or (testing and not composes):
+    scripts = ("\n".join(step.line for step in job.steps) for job in testing)
+    composing = [each for each in scripts if re.search(r"^docker.compose ", each, re.M)]
+    if declared or (testing and not composing):
         return services.distinct(declared), {}
-    found, variables = services.from_compose(repository)
-    return services.distinct(found), variables
+    inside = all(re.search(r"^docker.compose .*\b(run|exec) ", each, re.M) for each in composing)
+    found, variables = services.from_compose(repository, inside=inside)
+    return services.distinct(found or services.from_scripts(repository)), variables
 
 
 def _environment(plans: Sequence[Plan], variables: Mapping[str, str]) -> ProjectEnvironment:

@@ -1,5 +1,6 @@
 """C and C++ projects, built with CMake, Meson, Autotools or a Makefile."""
 
+import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,7 @@ from crewline.gates.v1.environment_pb2 import Toolchain
 from .ci import Job
 from .plan import MAX_PROJECTS, Plan, Project, commands
 from .recipes import make_target
-from .repository import Repository, is_aside, join, parents, within
+from .repository import Repository, in_tests, is_aside, join, parents, relative, within
 
 _SWITCHES_TESTS_ON = re.compile(r"(\w+_)?(unit_?)?test(s|ing)?", re.I)
 _OTHER_SWITCH = re.compile(
@@ -61,7 +62,11 @@ def _cmake(repository: Repository, folder: str) -> Iterator[Plan]:
     if join(folder, "CMakeLists.txt") not in repository:
         return
     text = _texts(repository, folder, r"CMakeLists\.txt")
-    if not re.search(r"\b(enable_testing|add_test|\w+_discover_tests) *\(|\( *CTest\b", text, re.I):
+    registers = re.search(
+        r"\b(enable_testing|add_test|\w+_discover_tests) *\(|\( *CTest\b", text, re.I
+    )
+    programs = _test_programs(repository, folder)
+    if not (registers or programs):
         return
     build = _build_folder("cmake", folder)
     options = re.findall(r"option *\(\s*(\w+)", text, re.I)
@@ -75,12 +80,24 @@ def _cmake(repository: Repository, folder: str) -> Iterator[Plan]:
         cmake.source = join(folder, "CMakeLists.txt")
     if any((int(a), int(b)) < (3, 5) for a, b in re.findall(minimum, text, re.I)):
         configure += " -DCMAKE_POLICY_VERSION_MINIMUM=3.5"  # CMake 4 refuses them otherwise.
-    test = f"cmake --build {build} && ctest --test-dir {build} --output-on-failure"
+    test = f"ctest --test-dir {build} --output-on-failure"
+    if not registers:
+        found = " ".join(f"{build}/{shlex.quote(each)}" for each in programs)
+        test = f"find {found} -maxdepth 1 -type f -executable ! -name 'lib*' -print0 | sort -z"
+        test += " | xargs -0n1 sh -c '\"$0\"'"
     yield Plan(
         toolchains=[cmake, *_tools("ninja")],
         setup=commands(folder, configure if _DOWNLOADS.search(text) else ""),
-        suites=commands(folder, f"{configure} && {test}"),
+        suites=commands(folder, f"{configure} && cmake --build {build} && {test}"),
     )
+
+
+def _test_programs(repository: Repository, folder: str) -> list[str]:
+    """The folders of tests that build programs, which CTest may not have been told of."""
+    lists = (path for path in repository.matching(r".*/CMakeLists\.txt") if within(path, folder))
+    found = (path for path in lists if "add_executable" in repository.text(path).lower())
+    folders = (relative(posixpath.dirname(path), folder) for path in found)
+    return [each for each in folders if "/" not in each and in_tests(f"{each}/")]
 
 
 def _meson(repository: Repository, folder: str) -> Iterator[Plan]:

@@ -68,6 +68,7 @@ class _Project:
         self.tool = declared or next(iter(locks), "npm")
         self.locked = self.tool in locks
         self.scripts = Scripts(repository, folder, self.tool)
+        self.member_scripts = {each: Scripts(repository, each, self.tool) for each in members}
         self.testing = [job for job in jobs if any(map(self._runs_tests, job.steps))][:1]
         recipe = [step for job in self.testing for step in job.steps]
         self.runner = next(filter(self._runs_tests, recipe), None)
@@ -85,15 +86,22 @@ class _Project:
             toolchains=tools,
             setup=commands(self.folder, self._install(strict=True) if needs else ""),
             suites=self._suites(builds=builds),
-            checks=self.scripts.checks([step for job in self.jobs for step in job.steps]),
-            variables=self.runner.variables if self.runner else {},
-            start=in_folder(
-                self.folder, self.scripts.command("start") or self.scripts.command("dev")
+            checks=self.scripts.checks(
+                [step for job in self.jobs for step in job.steps], [*self.member_scripts.values()]
             ),
+            variables=self.runner.variables if self.runner else {},
+            start=in_folder(self.folder, self.scripts.start()),
         )
+        if needs and (run_scripts := self._install_scripts()):
+            first.setup[0].command += " --ignore-scripts"
+            first.own_setup = commands(self.folder, run_scripts)
         lenient = commands(self.folder, self._install(strict=False) if needs else "")
         built = replace(first, suites=self._suites(builds=True))
-        return [first, *([built] if built != first else []), replace(first, setup=lenient)]
+        return [
+            first,
+            *([built] if built != first else []),
+            replace(first, setup=lenient, own_setup=[]),
+        ]
 
     def _tool(self) -> Iterator[Toolchain]:
         if self.tool != "npm":
@@ -126,10 +134,21 @@ class _Project:
         frozen = " --immutable" if modern else " --frozen-lockfile"
         return f"{self.tool} install{frozen if self.locked else ''}"
 
+    def _install_scripts(self) -> str:
+        """A step of their own where they read the code, or each change would install all again."""
+        every = (self.scripts, *self.member_scripts.values())
+        if not any(scripts.builds_on_install() for scripts in every):
+            return ""
+        return {
+            "npm": "npm rebuild && npm run prepare --if-present",
+            "pnpm": "pnpm rebuild --recursive --pending",
+            "yarn": "" if self._modern_yarn() else self._install(strict=True),
+        }.get(self.tool, "")
+
     def _suites(self, *, builds: bool) -> list[Command]:
         used = [name for job in self.testing for s in job.steps for name in self.scripts.named(s)]
         own = self.scripts.test(used)
-        each = {m: Scripts(self.repository, m, self.tool).test(used) for m in self.members}
+        each = {member: scripts.test(used) for member, scripts in self.member_scripts.items()}
         found = {member: command for member, command in each.items() if command}
         by_member = found and not builds and len(found) <= MAX_PROJECTS
         only_browsers = self.members and not found

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
 
@@ -11,6 +11,8 @@ from crewline.gates.v1.environment_pb2 import Command
 from .plan import commands
 from .repository import Repository, join, string, table
 from .shell import Step, known, steps
+
+MAX_COMMANDS = 50
 
 _RUNNER = re.compile(
     r"""(^|[\s/])(jest|vitest|_?mocha|ava|tap|tape|uvu|jasmine|borp|lab|qunit|bnt|bun\ test
@@ -31,16 +33,9 @@ _UNFIT_CHECK = re.compile(r"--(fix|write|apply)|prettier .*-w\b|\baudit\b|\b(dlx
 _DELEGATES = re.compile(
     r"\b(turbo|lerna|nx|workspaces?)\b|^(pnpm|bun|npm) .*(?<!\S)(-r|--recursive|--filter|-F|-ws?)\b"
 )
-_TEST_NAMES = (
-    "test",
-    "test:unit",
-    "test-unit",
-    "unit",
-    "test:ci",
-    "test:run",
-    "test:node",
-    "tests",
-)
+_TEST_NAMES = ("test", "test:unit", "test-unit", "unit", "test:ci", "test:run", "test:node")
+_GIT_HOOKS = re.compile(r"husky|simple-git-hooks|lefthook|^git |^true$")
+_CHECKS = re.compile(r"lint|check[:-]|type[:-]?check|test[:-](types?|typescript|lint|format)$")
 _CHECK_NAME = re.compile(r"lint|(check|test)[:-]?(types?|format|lint)|type[:-]?check|format:check")
 
 
@@ -69,16 +64,17 @@ class Scripts:
         return []
 
     def _leaves(self, script: str) -> list[Step]:
-        """The commands that it comes down to."""
-
-        def leaves(script: str, depth: int) -> Iterator[Step]:
-            for step in steps(script):
-                names = self.named(step) if depth else []
-                yield from [] if names else [step]
-                for name in names:
-                    yield from leaves(self._scripts[name] or "true", depth - 1)
-
-        return list(islice(leaves(script, 4), 50))
+        """The commands that it comes down to. Each script is followed once."""
+        found: list[Step] = []
+        seen: set[str] = set()
+        waiting = steps(script)
+        while waiting and len(found) < MAX_COMMANDS:
+            names = self.named(step := waiting.pop(0))
+            fresh = [name for name in dict.fromkeys(names) if name not in seen]
+            seen.update(fresh)
+            waiting[:0] = (each for name in fresh for each in steps(self._scripts[name]))
+            found += [] if names else [step]
+        return found
 
     def runs_tests(self, step: Step) -> bool:
         if _NEEDS_BROWSER.search(step.line):
@@ -89,6 +85,14 @@ class Scripts:
         return any(
             _RUNNER.search(s.line) and not re.search(r" (install|i|add) ", s.line) for s in leaves
         )
+
+    def start(self) -> str:
+        found = filter(None, map(self.command, ("start", "dev")))
+        return next((line for line in found if not self.runs_tests(steps(line)[0])), "")
+
+    def builds_on_install(self) -> bool:
+        scripts = (self._scripts.get(name, "") for name in ("prepare", "postinstall", "install"))
+        return any(not _GIT_HOOKS.search(s.line) for each in scripts for s in self._leaves(each))
 
     def delegates(self, command: str) -> bool:
         """It runs the workspace's members' scripts."""
@@ -113,25 +117,27 @@ class Scripts:
                 set(kept) & set(self._parts(name)) and not _NEEDS_BROWSER.search(script)
             ):
                 return " && ".join(kept)
-        return ""
+        once = re.sub(r" --watch(All)?(?!\S)", "", self._scripts.get("test", ""))
+        return once if _RUNNER.search(once) and self._belongs_in_suite(once) else ""
 
-    def _parts(self, name: str, depth: int = 3) -> list[str]:
+    def _parts(self, name: str, depth: int = 2) -> list[str]:
         """The links of a chain, and of the chains in it that mix tests and checks."""
         parts = []
         for part in filter(None, map(str.strip, self._scripts.get(name, "").split("&&")[:10])):
             inner = [name for step in steps(part) for name in self.named(step)][:10]
             fits = set(map(self._fits_in_suite, self._leaves(part)))
-            if depth and inner and len(fits) > 1:
+            fits |= {not _CHECKS.match(name) for name in inner}
+            if depth and inner and len(fits) > 1 and not all(map(_CHECKS.match, inner)):
                 for each in inner:
-                    whole = self._belongs_in_suite(self.command(each))
+                    whole = _CHECKS.match(each) or self._belongs_in_suite(self.command(each))
                     parts += [self.command(each)] if whole else self._parts(each, depth - 1)
             else:
                 parts.append(part)
-        return parts
+        return parts[:MAX_COMMANDS]
 
     def _belongs_in_suite(self, part: str) -> bool:
         names = [name for step in steps(part) for name in self.named(step)]
-        checks = bool(names) and all(map(_CHECK_NAME.fullmatch, names))
+        checks = bool(names) and all(map(_CHECKS.match, names))
         return not checks and all(map(self._fits_in_suite, self._leaves(part)))
 
     @staticmethod
@@ -139,7 +145,7 @@ class Scripts:
         line = step.line
         return not (_CHECKER.match(line) or _NEEDS_BROWSER.search(line) or _NEVER_ENDS.search(line))
 
-    def checks(self, in_ci: Sequence[Step]) -> list[Command]:
+    def checks(self, in_ci: Sequence[Step], members: Sequence["Scripts"]) -> list[Command]:
         """The scripts that CI runs to check, those so named, and the checks in the test script."""
         names = [name for step in in_ci if step.folder == self._folder for name in self.named(step)]
         lines = [self.command(name) for name in names if self._only_checks(self.command(name))]
@@ -149,6 +155,8 @@ class Scripts:
         found, seen = [], set[str]()
         for line in lines:
             leaves = {" ".join(step.words) for step in self._leaves(line)}
+            for member in members if self.delegates(line) else ():
+                leaves |= {step.line for step in member._leaves(line)}
             unfit = (_UNFIT_CHECK, _NEVER_ENDS, _NEEDS_BROWSER)
             if not leaves <= seen and not any(p.search(leaf) for leaf in leaves for p in unfit):
                 found.append(line)
@@ -156,4 +164,4 @@ class Scripts:
         return commands(self._folder, *found)
 
     def _only_checks(self, command: str) -> bool:
-        return all(_CHECKER.match(step.line) for step in self._leaves(command))
+        return {bool(_CHECKER.match(step.line)) for step in self._leaves(command)} == {True}

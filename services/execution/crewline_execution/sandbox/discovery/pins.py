@@ -1,5 +1,6 @@
 """Which version of a toolchain a repository asks for."""
 
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
@@ -51,6 +52,8 @@ def _tested(name: str, versions: list[str]) -> str:
     plain = (re.fullmatch(r"v?(\d{1,4}(\.\d{1,4})*)(\.x)?", version) for version in versions)
     numbers = {tuple(map(int, each[1].split(".")[:size])) for each in plain if each}
     usable = sorted(number for number in numbers if number >= _OLDEST.get(name, ()))
+    if name == "python" and len(usable) > 1 and len(usable[0]) == len(usable[-1]) == 2:
+        return ">={}.{},<{}.{}".format(*usable[0], usable[-1][0], usable[-1][1] + 1)
     return " || ".join(".".join(map(str, number)) for number in usable)
 
 
@@ -68,3 +71,7 @@ def _allowed(repository: Repository, name: str, folder: str) -> Iterator[tuple[s
         image = string(repository.json(path), "image")
         if tag := re.search(rf"\b{name}:(?:\d-|dev-)?(\d[\d.]*)", image):
             yield path, tag[1]
+    for path in repository.matching(r"(.*/)?Dockerfile[\w.-]*"):
+        if posixpath.dirname(path) in ("", folder):
+            tags = re.findall(rf"(?m)^FROM \S*\b{name}:(\d[\d.]*)", repository.text(path))
+            yield path, _tested(name, tags[:1])

@@ -34,6 +34,8 @@ class Plan:
     checks: list[Command] = field(default_factory=list)
     variables: Mapping[str, str] = field(default_factory=dict)
     start: str = ""
+    awaits_tests: bool = False
+    """Its suite has no tests yet, so it stands only if the repository has no other."""
 
 
 Project = list[Plan]

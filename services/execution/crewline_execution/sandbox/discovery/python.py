@@ -5,9 +5,10 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from crewline.gates.v1.environment_pb2 import Toolchain
+from crewline.gates.v1.environment_pb2 import Command, Toolchain
 
 from . import python_checks
 from .ci import Job
@@ -20,6 +21,7 @@ from .shell import Step, known, steps
 
 MANIFEST = r"pyproject\.toml|setup\.py|Pipfile|manage\.py|[\w-]*requirements[\w.-]*\.txt"
 
+_OLDER, _NEWER = "3.9", ">=3.12"
 _TEST = r"(.*/)?(test[^/]*|[^/]*_test)\.py"
 _PYTEST_FINDS = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
 _RUNNER = re.compile(
@@ -101,62 +103,64 @@ class _Project:
 
     def plans(self) -> Project:
         """As the repository says; then with no lock, and only what tests need; then by custom."""
-        needs = self.packages.needs(self.before)
-        first = self._locked(needs) or self._unlocked(needs)
-        self._add_suite(first, needs, self.runner)
-        first.start = in_folder(self.folder, next(self._starts(), ""))
-        python_checks.add(first, self.packages, needs, self.jobs, self.workspace)
-        plans = [first]
-        for before, runner in ((self.before, self.runner), ([], None)):
-            needs = self.packages.needs(before, lean=True)
-            plans.append(self._unlocked(needs))
-            self._add_suite(plans[-1], needs, runner)
-        if not any(self.packages.with_pip(needs)[1:]) and needs == Needs() and self.tests:
-            # It needs nothing but pytest, so it can still be tested where nothing can be installed.
+        packages = self.packages
+        checks, full = python_checks.checks(packages, self.jobs, self.workspace)
+        full += packages.installed_by(self.before)
+        full += packages.customary(lean=False)
+        lean = packages.installed_by(self.before)
+        customary = packages.customary(lean=True)
+        lean += replace(customary, files=[]) if lean.files else customary
+        bare = customary == Needs() and not packages.installable and not packages.names(customary)
+        plans = [
+            self._plan(full, self.runner, locked=True),
+            self._plan(lean, self.runner, locked=False),
+            self._plan(customary, None, locked=False),
+        ]
+        plans[0].checks = checks
+        plans[0].start = in_folder(self.folder, next(self._starts(), ""))
+        if customary.files and not plans[0].toolchains[0].version:
+            # Pinned packages install only on a Python of their own time, and none is named.
+            plans[1].toolchains[0].version, plans[2].toolchains[0].version = _OLDER, _NEWER
+        if bare and self.tests:
+            # It needs nothing but pytest, so it may still be tested where nothing can be installed.
             suites = commands(self.folder, "python3 -m unittest")
-            plans[-1] = Plan(toolchains=first.toolchains[:1], suites=suites)
+            plans[-1] = Plan(toolchains=plans[0].toolchains[:1], suites=suites)
         return plans
 
-    def _plan(self, folder: str, setup: tuple[str, str], *tools: str) -> Plan:
-        python = toolchain(self.repository, "python", self.folder, self.testing)
-        return Plan(
-            toolchains=[python, Toolchain(name="uv"), *(Toolchain(name=name) for name in tools)],
-            setup=commands(folder, setup[0]),
-            own_setup=commands(folder, setup[1]),
-            variables={"UV_PYTHON_DOWNLOADS": "never"},
-        )
-
-    def _locked(self, needs: Needs) -> Plan | None:
-        if join(self.workspace, "uv.lock") in self.repository:
-            root = self.repository.toml(join(self.workspace, "pyproject.toml"))
-            workspace = bool(table(root, "tool", "uv", "workspace"))
-            plan = self._plan(self.workspace, self.packages.with_uv(needs, workspace=workspace))
-        elif self.packages.has("poetry.lock"):
-            plan = self._plan(self.folder, self.packages.with_poetry(needs), "poetry")
-        else:
-            return None
-        files = [word for file in needs.files for word in ("-r", file) if "test" in file]
-        plan.setup += commands(self.folder, install([*files, *needs.packages]))
-        return plan
-
-    def _unlocked(self, needs: Needs) -> Plan:
-        return self._plan(self.folder, self.packages.with_pip(needs))
-
-    def _add_suite(self, plan: Plan, needs: Needs, runner: Step | None) -> None:
+    def _plan(self, needs: Needs, runner: Step | None, *, locked: bool) -> Plan:
         names = self.packages.names(needs)
         command = self._as_given(runner) if runner else self._customary(names)
-        if "pytest" in command or not command:
-            asked = {"pytest", *self._plugins()} - names
-            plan.setup += commands(self.folder, install(sorted(asked)))
-        if not command or (not runner and not self.tests and self.folder):
-            return
+        if "pytest" in command:
+            needs.packages += sorted({"pytest", *self._plugins()} - names)
+        python = toolchain(self.repository, "python", self.folder, self.testing)
+        plan = Plan([python, Toolchain(name="uv")])
+        plan.variables = {**(runner.variables if runner else {}), "UV_PYTHON_DOWNLOADS": "never"}
+        venv = self.folder
+        # A plain `requirements.txt` beside a lock is an export of it.
+        unlocked = install(
+            replace(needs, files=[f for f in needs.files if f != "requirements.txt"])
+        )
+        if locked and join(self.workspace, "uv.lock") in self.repository:
+            venv = self.workspace
+            root = self.repository.toml(join(venv, "pyproject.toml"))
+            others, own = self.packages.with_uv(needs, bool(table(root, "tool", "uv", "workspace")))
+        elif locked and self.packages.has("poetry.lock"):
+            plan.toolchains.append(Toolchain(name="poetry"))
+            others, own = self.packages.with_poetry(needs)
+        else:
+            (others, own), unlocked = self.packages.with_pip(needs), ""
+        plan.setup = commands(venv, others) + commands(self.folder, unlocked)
+        plan.own_setup = commands(venv, own)
+        plan.suites = self._suite(command, runner, venv)
+        plan.awaits_tests = not (runner or self.tests or self._pytest_settings())
+        return plan
+
+    def _suite(self, command: str, runner: Step | None, venv: str) -> list[Command]:
         folder = runner.folder if runner and within(runner.folder, self.folder) else self.folder
         before = migrations(self.before, folder) if runner else []
-        venv = plan.setup[0].folder
         if venv not in ("", folder):
             before.insert(0, f'PATH="$PWD"/{shlex.quote(relative(venv, folder))}/.venv/bin:"$PATH"')
-        plan.suites = commands(folder, " && ".join([*before, command]))
-        plan.variables = {**(runner.variables if runner else {}), **plan.variables}
+        return commands(folder, " && ".join([*before, command]))
 
     def _pytest_settings(self) -> str:
         texts = self.packages.text("pyproject.toml", "setup.cfg", "tox.ini")

@@ -4,10 +4,11 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
+from crewline.gates.v1.environment_pb2 import Command
+
 from .ci import Job
-from .plan import Plan, commands
-from .python_packages import Needs, Packages, install
-from .repository import items, string, strings, within
+from .python_packages import Needs, Packages
+from .repository import items, string, strings
 from .shell import Step, known, steps
 
 # For each, the arguments that make it report, and not rewrite.
@@ -23,29 +24,42 @@ _CHECKERS = {
 }
 _HOOKS = {"ruff": "ruff check", "ruff-check": "ruff check", "ruff-format": "ruff format"}
 _HOOKS |= {name: name for name in ("black", "isort", "flake8")}
-_DROPPED = re.compile(r"--(fix|no-fix|unsafe-fixes|check|diff|watch|exit-non-zero|install-types).*")
+_DROPPED = re.compile(
+    r"--(fix|no-fix|unsafe-fixes|check|diff|watch|exit-non-zero|install-types|non-inter|show-fix).*"
+)
 
 
-def add(plan: Plan, packages: Packages, needs: Needs, jobs: Sequence[Job], workspace: str) -> None:
-    """Each checker once, as it is first run, and installed if the project doesn't list it."""
-    folder = packages.folder
+def checks(packages: Packages, jobs: Sequence[Job], workspace: str) -> tuple[list[Command], Needs]:
+    """Each checker once, as it is first run, and what it needs beside the tests' packages."""
     hooks = list(_hooks(packages))
-    found: dict[str, Step] = {}
-    for step in (*(step for job in jobs for step in job.steps), *(step for step, _ in hooks)):
-        checker = next((name for name in _CHECKERS if f"{step.line} ".startswith(f"{name} ")), "")
-        ours = step.folder == folder or (step.folder == workspace and within(folder, workspace))
-        if checker and ours and known(step.line) and "--exit-zero" not in step.call:
-            found.setdefault(checker, step)
     pinned = {step.call[0]: requirements for step, requirements in hooks if requirements}
-    names = packages.names(needs)
-    missing = []
-    for checker, step in found.items():
-        words = [word for word in step.call if not _DROPPED.fullmatch(word)]
-        words += _CHECKERS[checker]
-        line = " ".join(w if re.fullmatch(r"[\w./*-]+", w) else shlex.quote(w) for w in words)
-        plan.checks += commands(step.folder, line)
-        missing += [] if words[0] in names else pinned.get(words[0]) or words[:1]
-    plan.setup += commands(folder, install(list(dict.fromkeys(missing))))
+    found: dict[str, Command] = {}
+    recipe: list[Step] = []
+    tools = []
+    for job in (*(job.steps for job in jobs), *([step] for step, _ in hooks)):
+        for index, step in enumerate(job):
+            checker = next(
+                (each for each in _CHECKERS if f"{step.line} ".startswith(f"{each} ")), ""
+            )
+            ours = step.folder in (packages.folder, workspace) and "--exit-zero" not in step.call
+            if checker and checker not in found and ours and known(step.line):
+                found[checker] = Command(command=_command(step, checker), folder=step.folder)
+                tools.append(step.call[0])
+                recipe += job[:index]
+    needs = packages.installed_by(recipe)
+    for tool in dict.fromkeys(tools):
+        if tool not in packages.names(needs) and not packages.add_list_with(tool, needs):
+            needs.packages += pinned.get(tool, [tool])
+    return list(found.values()), needs
+
+
+def _command(step: Step, checker: str) -> str:
+    size = len(checker.split())
+    arguments = [word for word in step.call[size:] if not _DROPPED.fullmatch(word)]
+    if checker == "flake8" and not any("exclude" in word for word in arguments):
+        arguments.insert(0, "--extend-exclude=.venv")
+    quoted = (word if re.fullmatch(r"[\w./*-]+", word) else shlex.quote(word) for word in arguments)
+    return " ".join([checker, *_CHECKERS[checker], *quoted])
 
 
 def _hooks(packages: Packages) -> Iterator[tuple[Step, list[str]]]:
@@ -61,8 +75,7 @@ def _hooks(packages: Packages) -> Iterator[tuple[Step, list[str]]]:
                     yield from ((step, []) for step in steps(string(hook, "entry")))
             elif checker := _HOOKS.get(string(hook, "id")):
                 tool = checker.split()[0]
-                skip = ["--extend-exclude=.venv"] if tool == "flake8" else []
-                words = (*checker.split(), *strings(hook, "args"), *skip, ".")
+                words = (*checker.split(), *strings(hook, "args"), ".")
                 requirement = f"{tool}=={version[1]}" if version else tool
                 plugins = [p for p in strings(hook, "additional_dependencies") if p[0].isalpha()]
                 yield Step(words, packages.folder), [requirement, *plugins]

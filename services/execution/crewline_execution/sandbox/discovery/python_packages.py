@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from .repository import Repository, Table, items, join, relative, string, strings, table, within
 from .shell import Step, known, values
@@ -33,6 +33,11 @@ class Needs:
     extras: list[str] = field(default_factory=list)
     groups: list[str] = field(default_factory=list)
     packages: list[str] = field(default_factory=list)
+
+    def __iadd__(self, other: "Needs") -> Self:
+        for name, more in vars(other).items():
+            setattr(self, name, list(dict.fromkeys([*getattr(self, name), *more])))
+        return self
 
 
 def package_name(requirement: str) -> str:
@@ -65,26 +70,37 @@ class Packages:
         scripts = table(self.pyproject, "project", "scripts")
         return bool(said or scripts) or join(self.folder, "src") in self.repository.folders
 
-    def needs(self, recipe: Sequence[Step], *, lean: bool = False) -> Needs:
-        """What the recipe installs, and what is named for tests or, unless lean, for developers."""
-        needs = Needs()
+    def installed_by(self, recipe: Sequence[Step]) -> Needs:
+        asked = Needs()
         for step in recipe:
-            self._add_installed(needs, step)
-        files = self.requirement_files()
-        extras, groups = self._extras(), self._groups()
+            self._add_installed(asked, step)
+        extras = [name for name in self._extras() if {name, "*"} & set(asked.extras)]
+        groups = [name for name in self._groups() if name in asked.groups]
+        return Needs(asked.files, extras, groups, asked.packages)
+
+    def customary(self, *, lean: bool) -> Needs:
+        """What is named for tests, and for developers too unless that is enough and `lean`."""
+        files, extras, groups = self.requirement_files(), self._extras(), self._groups()
         testing = any(re.fullmatch(_TESTING, name) for name in (*files.values(), *extras, *groups))
-        usual = re.compile(_TESTING if lean and testing else f"{_TESTING}|{_DEVELOPMENT}")
-        if not needs.files or not lean:
-            needs.files += [
-                file
-                for file, name in files.items()
-                if name in ("", "base") or usual.fullmatch(name)
-            ]
-        needs.files = list(dict.fromkeys(needs.files))
-        all_extras = "*" in needs.extras and not lean
-        needs.extras = [e for e in extras if all_extras or e in needs.extras or usual.fullmatch(e)]
-        needs.groups = [name for name in groups if name in needs.groups or usual.fullmatch(name)]
-        return needs
+        usual = re.compile(_TESTING if lean and testing else f"{_TESTING}|{_DEVELOPMENT}").fullmatch
+        return Needs(
+            files=[file for file, name in files.items() if name in ("", "base") or usual(name)],
+            extras=list(filter(usual, extras)),
+            groups=list(filter(usual, groups)),
+        )
+
+    def add_list_with(self, package: str, needs: Needs) -> bool:
+        """Adds the first group, extra or file that names the package, if one does."""
+        for each in (
+            self.customary(lean=False),
+            *(Needs(groups=[name]) for name in self._groups()),
+            *(Needs(extras=[name]) for name in self._extras()[:50]),
+            *(Needs(files=[name]) for name in list(self.requirement_files())[:50]),
+        ):
+            if package in self.names(each):
+                needs += each
+                return True
+        return False
 
     def _add_installed(self, needs: Needs, step: Step) -> None:
         words = step.words
@@ -187,9 +203,9 @@ class Packages:
         words += _listed(table(self._poetry, "dependencies"))
         words += dict.fromkeys(self._named(needs))
         itself = f".[{','.join(needs.extras)}]" if needs.extras else "."
-        return _and(VENV, install(words)), install(["-e", itself] if self.installable else [])
+        return _and(VENV, _pip(words)), _pip(["-e", itself] if self.installable else [])
 
-    def with_uv(self, needs: Needs, *, workspace: bool) -> tuple[str, str]:
+    def with_uv(self, needs: Needs, workspace: bool) -> tuple[str, str]:
         standard = table(self.pyproject, "dependency-groups")
         words = ["uv", "sync", "--frozen", "--inexact", *["--all-packages"] * workspace]
         words += (f"--extra={name}" for name in needs.extras)
@@ -204,7 +220,12 @@ class Packages:
         return _and(VENV, shlex.join(words)), own
 
 
-def install(words: Sequence[str]) -> str:
+def install(needs: Needs) -> str:
+    """Its files and packages."""
+    return _pip([*(word for file in needs.files for word in ("-r", file)), *needs.packages])
+
+
+def _pip(words: Sequence[str]) -> str:
     return shlex.join(["uv", "pip", "install", *words]) if words else ""
 
 

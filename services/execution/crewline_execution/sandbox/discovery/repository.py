@@ -14,6 +14,7 @@ from dotenv.parser import parse_stream
 
 Table = Mapping[str, Any]
 
+MAX_FILES_OF_A_KIND = 60
 MAX_YAML_CHARACTERS = 200_000
 MAX_YAML_NODES = 50_000
 """Counted with every alias written out."""
@@ -26,7 +27,7 @@ _ASIDE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _TEST_FOLDER = re.compile(r"(^|/)_*((\w+[-_]|unit)?tests?|testing|testsuite|spec|e2e)_*/", re.I)
-_TEST_NAME = re.compile(r"(^|/)tests?([-_.]|[A-Z])[^/]*$|([-_.](tests?|spec)|Tests?)\.\w+$")
+_TEST_NAME = re.compile(r"(^|/)tests?([-_.]|[A-Z])[^/]*$|([-_.]spec|(?<!la)[Tt]ests?)\.\w+$")
 _CODE = re.compile(
     r"\.(py|[cm]?[jt]sx?|c|cc|[ch]pp|cxx|go|rs|rb|java|kt|scala|php|cs|swift|exs|dart|lua|sh|bats)$"
 )
@@ -103,19 +104,22 @@ class Repository:
         """The files that have been read so far."""
         self._files = set(self.paths)
         self._texts = texts
+        self._matches: dict[str, list[str]] = {}
         self._parsed: dict[tuple[str, object], Table] = {}
 
     def __contains__(self, path: str) -> bool:
         return path in self._files
 
     def matching(self, pattern: str) -> list[str]:
-        return list(filter(re.compile(pattern).fullmatch, self.paths))
+        if pattern not in self._matches:
+            self._matches[pattern] = list(filter(re.compile(pattern).fullmatch, self.paths))
+        return self._matches[pattern]
 
     def projects(self, manifest: str) -> list[str]:
         """The folders of the repository's own code that have such a file, outermost first."""
         found = self.matching(rf"(.*/)?({manifest})")
         own = (path for path in found if not is_aside(path) and not in_tests(path))
-        return list(dict.fromkeys(map(posixpath.dirname, own)))
+        return list(dict.fromkeys(map(posixpath.dirname, own)))[:MAX_FILES_OF_A_KIND]
 
     def nearest(self, folder: str, *names: str) -> str:
         """The first of these files in the folder or above it, if there is one."""
@@ -187,7 +191,7 @@ def _yaml(text: str) -> Any:
             return {key: value for base in bases for key, value in table(base).items()} | own
         return _clean(node.value)
 
-    if len(text) > MAX_YAML_CHARACTERS:
-        raise ValueError("too long")
+    if len(text) > MAX_YAML_CHARACTERS or re.search(r"([\[{]\s*+){50}", text):
+        raise ValueError("too long or too deep")
     documents = [plain(root) for root in yaml.compose_all(text, yaml.BaseLoader)]
     return documents[-1] if documents else None

@@ -24,6 +24,8 @@ _KINDS = {
     _REDIS: (r"redis(-server|-stack(-server)?)?|valkey", 6379),
     _MYSQL: (r"mysql(-server)?|mariadb", 3306),
 }
+_FORKS = {"mariadb": ["mariadbd"], "valkey": ["valkey-server"]}
+_OWN_VERSIONS = re.compile(r"timescaledb|redis-stack")
 _STARTS = re.compile(r"(service|systemctl) .*start|apt(-get)? .*install|redis-server")
 
 
@@ -49,14 +51,15 @@ def from_image(
     for kind, (programs, usual) in _KINDS.items():
         if re.fullmatch(programs, program):
             published = re.findall(rf"\b(\d{{4,5}}):{usual}\b", " ".join(ports))
-            same_versions = program in ("postgres", "postgresql", "redis", "mysql")
+            numbered = re.fullmatch(r"(pg)?\d[\w.-]*", tag) and not _OWN_VERSIONS.match(program)
+            arguments = arguments if all(map(known, arguments)) else []
             yield Service(
-                name=name if re.fullmatch(r"\w[\w.-]*", name) else program,
+                name=name if re.fullmatch(r"\w[\w.-]*", name, re.ASCII) else program,
                 kind=kind,
-                version=tag if same_versions and re.fullmatch(r"\d[\w.-]*", tag) else "",
+                version=tag if numbered else "",
                 port=int(published[0]) if published else 0,
                 variables={key: value for key, value in variables.items() if known(value)},
-                command=shlex.join(arguments) if all(map(known, arguments)) else "",
+                command=shlex.join([*_FORKS.get(program, ()), *arguments]),
             )
 
 
@@ -72,7 +75,7 @@ def from_name(text: str, inputs: Table) -> Iterator[Service]:
 
 def _configure(service: Service, prefix: str, key: str, value: str) -> None:
     if key.endswith("version") and re.fullmatch(r"\d[\d.]*", value):
-        service.version = "" if service.name in ("mariadb", "valkey") else value
+        service.version = value
     elif key.endswith("port") and re.fullmatch(r"[0-9]{4,5}", value):
         service.port = int(value)
     elif service.kind != _REDIS and known(value):
@@ -100,8 +103,16 @@ def from_command(step: Step) -> Iterator[Service]:
         yield from from_name(" ".join(w for w in words if not re.search("client|dev|lib", w)), {})
 
 
-def from_compose(repository: Repository) -> tuple[list[Service], dict[str, str]]:
-    """The services of the likeliest compose file, and the variables that lead to them."""
+def from_scripts(repository: Repository) -> list[Service]:
+    """What a developer starts with `docker run`, by a script of the root or a Makefile's target."""
+    scripts = table(repository.json("package.json"), "scripts").values()
+    recipes = re.sub(r"(?m)^\t[@-]*", "", repository.text("Makefile"))
+    found = steps("\n".join([*map(string, scripts), recipes]))
+    return [each for step in found if step.call[:1] == ("docker",) for each in from_command(step)]
+
+
+def from_compose(repository: Repository, *, inside: bool) -> tuple[list[Service], dict[str, str]]:
+    """Those of the likeliest compose file. `inside`: as its application's container sees them."""
     named = [
         join(posixpath.dirname(path), file)
         for path in repository.matching(DEVCONTAINER)
@@ -110,13 +121,15 @@ def from_compose(repository: Repository) -> tuple[list[Service], dict[str, str]]
     files = [p for p in repository.matching(COMPOSE) if not is_aside(p) or ".devcontainer" in p]
     files.sort(key=lambda path: (not re.search(r"[.-](test|ci)", path), "prod" in path))
     for path in sorted([*files, *named], key=lambda path: ".override." in path):
-        services, variables = _compose(repository, path)
+        services, variables = _compose(repository, path, inside)
         if services:
             return services, variables
     return [], {}
 
 
-def _compose(repository: Repository, path: str) -> tuple[list[Service], dict[str, str]]:
+def _compose(
+    repository: Repository, path: str, inside: bool
+) -> tuple[list[Service], dict[str, str]]:
     folder = posixpath.dirname(path)
     dotenv = _dotenv(repository, join(folder, ".env"))
     files = [repository.yaml(each) for each in (path, re.sub(r"(\.\w+)$", r".override\1", path))]
@@ -143,12 +156,12 @@ def _compose(repository: Repository, path: str) -> tuple[list[Service], dict[str
             command = [word for step in steps(command[0])[-1:] for word in step.words]
         own = {k: v for k, v in variables.items() if re.match("POSTGRES|MYSQL|MARIADB|REDIS", k)}
         services += from_image(name, expand(string(merged, "image"), dotenv), own, ports, command)
-        if at(merged, "build"):
+        if inside and at(merged, "build"):
             applications.append(variables)
     for variables in applications:
         used = [s for s in services if any(_names_host(v, s.name) for v in variables.values())]
         for service in used:
-            service.port = 0  # The application reaches it from inside, not at its published port.
+            service.ClearField("port")
         if used:
             return services, variables
     return services, {}
