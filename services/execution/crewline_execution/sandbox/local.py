@@ -129,7 +129,7 @@ class LocalSandbox:
                     except ServiceError as error:
                         return TestReport(False, 1, str(error), setup_failed=True)
                     reports.append(await suites.run(shell, suite))
-        return suites.together(reports)
+        return TestReport.of(reports)
 
     async def smoke_test(self, env: Environment, commit: str, start_command: str) -> SmokeReport:
         async with self._clean(env, commit) as (checkout, setup):

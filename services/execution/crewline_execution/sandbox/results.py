@@ -1,6 +1,9 @@
 """What the sandbox reports."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, dataclass, field
+from enum import StrEnum
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,83 @@ class SetupReport:
     refused: tuple[str, ...] = ()
 
 
+class Status(StrEnum):
+    """Where a test is reported more than once, the one that is listed last stands."""
+
+    SKIPPED = "skipped"
+    PASSED = "passed"
+    FAILED = "failed"
+    BROKEN = "broken"
+    """Not a test, but a file or a fixture that failed, and kept its tests from running."""
+
+    @property
+    def is_failure(self) -> bool:
+        return self in (Status.FAILED, Status.BROKEN)
+
+
+@dataclass(frozen=True)
+class TestResult:
+    __test__ = False
+
+    id: str
+    status: Status
+    file: str = ""
+    """From the repository's root, if the runner tells."""
+
+
+def each_once(tests: Iterable[TestResult]) -> tuple[TestResult, ...]:
+    weight = list(Status).index
+    once: dict[str, TestResult] = {}
+    for test in tests:
+        once[test.id] = max(once.get(test.id, test), test, key=lambda each: weight(each.status))
+    return tuple(once.values())
+
+
+@dataclass(frozen=True)
+class Counts:
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+
+    @classmethod
+    def of(cls, statuses: Iterable[Status]) -> "Counts":
+        n = Counter(statuses)
+        return cls(n[Status.PASSED], n[Status.FAILED] + n[Status.BROKEN], n[Status.SKIPPED])
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+
+@dataclass(frozen=True)
+class SuiteReport:
+    """One run of one command."""
+
+    command: str
+    folder: str
+    exit_code: int
+    output: str
+    tests: tuple[TestResult, ...] = ()
+    unnamed: Counts = field(default_factory=Counts)
+    """Tests that a runner counted and didn't name."""
+    exit_code_only: bool = False
+    finished: bool = True
+    """False if it was stopped, or a runner ended before its last test."""
+
+    @property
+    def counts(self) -> Counts:
+        return Counts.of(test.status for test in self.tests) + self.unnamed
+
+    @property
+    def no_tests(self) -> bool:
+        """pytest and unittest end with 5 when they find none, and others with 1."""
+        found_none = not self.exit_code_only and self.counts == Counts()
+        return found_none and self.finished and self.exit_code in (0, 1, 5)
+
+    @property
+    def passed(self) -> bool:
+        return self.finished and not (self.exit_code or self.counts.failed or self.no_tests)
+
+
 @dataclass(frozen=True)
 class TestReport:
     """The platform's own run of a project's tests."""
@@ -38,12 +118,37 @@ class TestReport:
     passed: bool
     exit_code: int
     output: str
-    failed_ids: tuple[str, ...] = ()
-    """Empty unless the runner's output names the tests that failed."""
     no_tests: bool = False
     """There is no test command, or it found nothing to run. `passed` is then false."""
     setup_failed: bool = False
     """The tests didn't run, and the output is the setup command's."""
+    suites: tuple[SuiteReport, ...] = ()
+
+    @classmethod
+    def of(cls, suites: Sequence[SuiteReport]) -> "TestReport":
+        ran = [suite for suite in suites if not suite.no_tests] or suites
+        failing = [suite for suite in ran if not suite.passed]
+        return cls(
+            passed=not failing,
+            exit_code=max(suite.exit_code for suite in ran),
+            output="\n".join(suite.output for suite in failing or ran),
+            no_tests=all(suite.no_tests for suite in ran),
+            suites=tuple(suites),
+        )
+
+    @property
+    def tests(self) -> tuple[TestResult, ...]:
+        return each_once(test for suite in self.suites for test in suite.tests)
+
+    @property
+    def counts(self) -> Counts:
+        """All zero where only an exit code can be had."""
+        named = Counts.of(test.status for test in self.tests)
+        return sum((suite.unnamed for suite in self.suites), named)
+
+    @property
+    def failed_ids(self) -> tuple[str, ...]:
+        return tuple(sorted(test.id for test in self.tests if test.status.is_failure))
 
 
 @dataclass(frozen=True)

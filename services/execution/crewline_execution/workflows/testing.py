@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
 import sqlalchemy as sa
+from pydantic import TypeAdapter
 from sqlalchemy.dialects.postgresql import insert
 
 from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_TASK
@@ -15,6 +16,9 @@ from crewline_execution.text import counted
 from crewline_execution.workflows.tables import test_reports
 
 IDS_NAMED = 10
+_REPORT = TypeAdapter(TestReport)
+# Part of the key, so that a report in an earlier form is never found.
+_FORM = 2
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ async def _key(work: Work, commit: str, attempt: int) -> dict[str, str | int]:
         GetCommitRequest(project_id=work.project_id, ref=commit)
     )
     commands = (
+        _FORM,
         environment.toolchains,
         environment.services,
         environment.setup,
@@ -50,7 +55,7 @@ async def _key(work: Work, commit: str, attempt: int) -> dict[str, str | int]:
 
 async def _stored(work: Work, key: dict[str, str | int]) -> TestReport | None:
     for (stored,) in await work.platform.db.run(sa.select(test_reports.c.report).filter_by(**key)):
-        return TestReport(**stored | {"failed_ids": tuple(stored["failed_ids"])})
+        return _REPORT.validate_python(stored)
     return None
 
 

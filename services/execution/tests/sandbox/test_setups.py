@@ -159,7 +159,7 @@ async def test_a_node_suite_runs_and_a_second_task_reuses_its_dependencies(sandb
     base = origin.commit({"package.json": json.dumps(manifest), "vat.test.js": test})
     env = mirror.environment(await sandbox.propose_commands("prj_1", base))
 
-    assert (await sandbox.run_tests(env, base)).failed_ids == ("rate",)
+    assert (await sandbox.run_tests(env, base)).failed_ids == ("vat.test.js::rate",)
     worktree = await sandbox.worktree("T-2", env, base, base)
     await worktree.edit_file("vat.test.js", "21", "20")
     checkpoint = await worktree.checkpoint("c")

@@ -1,0 +1,58 @@
+"""Runs a project's test suites, and learns what became of each test."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from crewline.gates.v1.environment_pb2 import Command
+
+from ..jail import WORKSPACE
+from ..output import COLOUR, Capture, as_text
+from ..results import Counts, SuiteReport, TestResult, each_once
+from ..shell import Shell
+from . import printed, reports
+from .probing import Probes
+from .reports import Run
+
+_OUTPUT_READ_BYTES = 16 * 1024 * 1024
+# These report a test's phases and subtests under its name. Elsewhere, two tests can share one.
+_NAMES_ARE_UNIQUE = ("pytest", "unittest", "go")
+
+
+async def run(shell: Shell, suite: Command) -> SuiteReport:
+    probes, capture = Probes(shell), Capture(_OUTPUT_READ_BYTES)
+    await probes.install()
+    outcome = await shell.run(
+        probes.around(suite.command),
+        shell.env.max_timeout_seconds,
+        folder=suite.folder,
+        capture=capture,
+        doing=suite.command,
+    )
+    workspace = shell.checkout.jail.place(shell.checkout.workspace)
+    text = COLOUR.sub("", capture.text(_OUTPUT_READ_BYTES)).replace(workspace, WORKSPACE)
+    runs = [run for name, report in await probes.reports() for run in reports.read(name, report)]
+    runs += printed.read(text, {run.runner for run in runs})
+    return SuiteReport(
+        command=suite.command,
+        folder=suite.folder,
+        exit_code=outcome.exit_code,
+        output=outcome.output,
+        tests=each_once(test for run in runs for test in _placed(run, workspace, suite.folder)),
+        unnamed=sum((run.unnamed for run in runs), Counts()),
+        exit_code_only=not runs and not printed.says_none_ran(text),
+        finished=shell.is_open and all(run.finished for run in runs),
+    )
+
+
+def _placed(run: Run, workspace: str, folder: str) -> Iterator[TestResult]:
+    """With ids that are the same in any checkout, and differ from every other suite's."""
+    seen: Counter[str] = Counter()
+    for test in run.tests:
+        file = posixpath.normpath(test.file.removeprefix("file://")) if test.file else ""
+        file = file.removeprefix(f"{workspace}/") if file.startswith(f"{workspace}/") else ""
+        name = "::".join(filter(None, (file or folder, test.id.replace(workspace, WORKSPACE))))
+        name = as_text((name or test.file).encode(errors="replace"))
+        seen[name] += run.runner not in _NAMES_ARE_UNIQUE
+        yield replace(test, id=f"{name} ({seen[name]})" if seen[name] > 1 else name, file=file)

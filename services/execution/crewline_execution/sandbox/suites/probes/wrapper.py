@@ -1,0 +1,79 @@
+"""Stands before `go`, `cargo` and `ctest` on the PATH, to ask them for a result per test."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+FOLDER = Path(sys.argv[0]).parent.parent
+GO_OUTCOMES = {"pass": "passed", "fail": "failed", "skip": "skipped"}
+
+
+def record(**event: object) -> None:
+    with (FOLDER / f"reports/{os.getpid()}").open("a") as report:
+        print(json.dumps(event), file=report)
+
+
+def go_test(arguments: list[str]) -> int:
+    """Prints what `go test` would: the packages, and the output of the tests that fail."""
+    wants_json = "-json" in arguments
+    command = ["go", "test", "-json", *(word for word in arguments if word != "-failfast")]
+    output: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    failing = set()
+    record(runner="go")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, errors="replace") as go:
+        for line in go.stdout or ():
+            event = json.loads(line) if line.startswith('{"') else {"Output": line}
+            package, test = event.get("Package", ""), event.get("Test", "")
+            outcome, shown = GO_OUTCOMES.get(event.get("Action", "")), event.get("Output", "")
+            if test:
+                output[package, test].append(shown)
+                held = output.pop((package, test)) if outcome else []
+                shown = "".join(held) if outcome == "failed" or "-v" in arguments else ""
+            if test and outcome:
+                record(name=f"{package}.{test}", outcome=outcome)
+                failing |= {package} if outcome == "failed" else set()
+            elif outcome == "failed":
+                unfinished = [key for key in output if key[0] == package]
+                shown = "".join(text for key in unfinished for text in output.pop(key))
+                if unfinished or package not in failing:
+                    record(name=package, outcome="broken")
+            print(line if wants_json else shown, end="", flush=True)
+    record(end=True)
+    return go.returncode
+
+
+def cargo_test(arguments: list[str]) -> int:
+    """Stable Rust has no structured report, and when quiet doesn't name the tests."""
+    kept = [word for word in arguments if word not in ("-q", "--quiet", "--no-fail-fast")]
+    after = kept.index("test") + 1
+    return subprocess.call(["cargo", *kept[:after], "--no-fail-fast", *kept[after:]])
+
+
+def ctest(arguments: list[str]) -> int:
+    kept = [word for word in arguments if word != "--stop-on-failure"]
+    usage = subprocess.run(["ctest", "--help"], capture_output=True, check=False).stdout
+    if b"--output-junit" in usage and "--test-command" not in kept:
+        kept += "--output-junit", str(FOLDER / f"ctest-{os.getpid()}.xml")
+    return subprocess.call(["ctest", *kept])
+
+
+def main() -> int:
+    program, arguments = Path(sys.argv[0]).name, sys.argv[1:]
+    os.environ["PATH"] = os.environ["PATH"].replace(f"{FOLDER}/bin:", "")
+    words = [word for word in arguments if not word.startswith(("-", "+"))]
+    if program != "ctest" and words[:1] != ["test"]:
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        os.execvp(program, [program, *arguments])
+    (FOLDER / f"running/{os.getpid()}").touch()
+    if program == "go":
+        arguments.remove("test")
+        return go_test(arguments)
+    return cargo_test(arguments) if program == "cargo" else ctest(arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

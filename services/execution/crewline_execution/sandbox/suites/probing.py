@@ -1,0 +1,82 @@
+"""Puts probes into a sandbox, through which runners report each test however they are called."""
+
+import shlex
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from ..output import Capture
+from ..shell import Shell
+
+_PROBES = Path(__file__).parent / "probes"
+_REPORT_BYTES = 64 * 1024 * 1024
+_SECONDS = 120
+
+_FIND = 'find "$PWD" "$HOME" -maxdepth {depth} \\( -name node_modules -o -name .git \\) -prune -o'
+
+# A wrapper stands only before a program that is there.
+_INSTALL = f"""
+    for wrapper in "$own"/bin/*; do type -P "${{wrapper##*/}}" || rm "$wrapper"; done
+    mkdir -p "$HOME"/.local/lib/python3.{{7..20}}/site-packages
+    {_FIND.format(depth=9)} -type d -name site-packages -prune -print0 2>/dev/null |
+    while IFS= read -rd '' site; do
+        printf %s "$probe" >"$site/_crewline_probe.py" && printf %s "$loader" >"$site/crewline.pth"
+    done 2>/dev/null
+"""
+
+# Prints each report after a NUL and its name.
+_COLLECT = f"""
+    {{
+        find "$own" \\( -path '*/reports/*' -o -name 'ctest-*.xml' \\) -print0
+        {_FIND.format(depth=10)} -name site-packages -prune -o -type f -newer "$own/node.cjs" \\( \\
+            -path '*/meson-logs/testlog*.json' -o -path '*/surefire-reports/TEST-*.xml' -o \\
+            -path '*/failsafe-reports/TEST-*.xml' -o -path '*/build/test-results/*/TEST-*.xml' \\
+        \\) -print0
+    }} 2>/dev/null | sort -zV | while IFS= read -rd '' file; do
+        printf '\\0%s\\n' "$file"; cat "$file"
+    done 2>/dev/null
+"""
+_NUL = "\N{SYMBOL FOR NULL}"
+
+
+class Probes:
+    def __init__(self, shell: Shell) -> None:
+        self._shell = shell
+        tmp = shell.checkout.tmp
+        self._outside = Path(tempfile.mkdtemp(prefix=".crewline-", dir=tmp.outside))
+        self._inside = f"{shell.checkout.jail.place(tmp)}/{self._outside.name}"
+
+    async def install(self) -> None:
+        own = self._outside
+        shutil.copytree(_PROBES, own, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        for name in ("bin", "reports", "running"):
+            (own / name).mkdir()
+        wrapper = f"#!{Path(sys.executable).resolve()} -IS\n{(own / 'wrapper.py').read_text()}"
+        programs = dict.fromkeys(("go", "cargo", "ctest"), wrapper)
+        for name, text in (programs | {"node": (own / "node.sh").read_text()}).items():
+            (own / "bin" / name).write_text(text)
+            (own / "bin" / name).chmod(0o755)
+        loader = f"__import__('_crewline_probe').install({self._inside!r})"
+        await self._run(
+            _INSTALL,
+            probe=(own / "python.py").read_text(),
+            loader=f"import sys; sys.version_info >= (3, 7) and {loader}\n",
+        )
+
+    def around(self, command: str) -> str:
+        own = shlex.quote(self._inside)
+        return f'export PATH={own}/bin:"$PATH" SPEC_OPTS="$SPEC_OPTS -r "{own}/rspec.rb; {command}'
+
+    async def reports(self) -> list[tuple[str, str]]:
+        """The name and text of each. They are read inside, where a link leads nowhere."""
+        if not self._shell.is_open:
+            return []
+        files = (await self._run(_COLLECT)).split(_NUL)[1:]
+        return [(name, text) for name, _, text in (file.partition("\n") for file in files)]
+
+    async def _run(self, script: str, **variables: str) -> str:
+        capture = Capture(_REPORT_BYTES)
+        extra = {"own": self._inside, **variables}
+        await self._shell.run(script, _SECONDS, extra=extra, capture=capture, doing="the tests")
+        return capture.text(_REPORT_BYTES)

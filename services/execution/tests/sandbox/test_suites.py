@@ -1,0 +1,162 @@
+"""What became of each test, from real runners however they are called."""
+
+import json
+import sys
+import sysconfig
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from crewline.gates.v1.environment_pb2 import Command
+from crewline_execution.sandbox.bubblewrap import Bubblewrap
+from crewline_execution.sandbox.results import Counts
+from crewline_execution.sandbox.suites import printed
+from harness.environments import environment
+
+pytestmark = pytest.mark.rule("CL-25", "CL-34")
+
+PACKAGES = Path(sysconfig.get_path("purelib"))
+VENV = (
+    f"{Path(sys.executable).resolve()} -m venv --without-pip .venv"
+    f" && echo {PACKAGES} >$(echo .venv/lib/*/site-packages)/packages.pth"
+)
+UNITTEST = """
+import unittest
+class Cart(unittest.TestCase):
+    def test_adds(self): pass
+    def test_fails(self):
+        for n in (1, 2):
+            with self.subTest(n): self.fail()
+    @unittest.skip("")
+    def test_later(self): pass
+    def test_totals(self): pass
+"""
+NODE = """
+const { describe, it } = require("node:test");
+describe("cart", () => {
+  it("adds", () => {});
+  it("fails", () => { throw Error(); });
+  it.skip("later", () => {});
+  it("adds", () => {});
+});
+"""
+
+
+@pytest.fixture
+def run(new_sandbox, data_dir, machine_toolchains, origin):
+    toolchains = replace(machine_toolchains, shared=(*machine_toolchains.shared, PACKAGES))
+    sandbox = new_sandbox(Bubblewrap("bwrap", data_dir, toolchains))
+
+    async def run(files, command, **settings):
+        settings.setdefault("variables", {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+        return await sandbox.run_tests(environment(VENV, command, **settings), origin.commit(files))
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "python -m unittest --failfast",
+        "python -m pytest -qx",
+        "env -i .venv/bin/python -m pytest -p no:cacheprovider >/dev/null",
+        "python -m unittest; python -m pytest; true",
+    ],
+)
+async def test_python_tests_count_once_each_however_they_are_run(run, command):
+    report = await run({"test_cart.py": UNITTEST}, command)
+
+    assert report.counts == Counts(passed=2, failed=1, skipped=1)
+    assert (report.passed, report.failed_ids) == (False, ("test_cart.py::Cart::test_fails",))
+
+
+@pytest.mark.parametrize(
+    ("script", "failed"),
+    [
+        ("node --test", ("cart.test.js::cart > fails",)),
+        ("node --test --test-reporter=dot", ("cart.test.js::cart > fails",)),
+        ("node --test-reporter=tap cart.test.js", ("cart > fails",)),
+    ],
+)
+async def test_node_tests_are_counted_through_npm(run, script, failed):
+    manifest = json.dumps({"scripts": {"test": script}})
+
+    report = await run({"cart.test.js": NODE, "package.json": manifest}, "npm test")
+
+    assert (report.counts, report.failed_ids) == (Counts(2, 1, 1), failed)
+
+
+async def test_each_suite_runs_in_its_folder_and_names_its_own_tests(run):
+    suites = [Command(command="python -m pytest", folder=folder) for folder in ("api", "web")]
+
+    report = await run({"api/test_cart.py": UNITTEST, "web/test_cart.py": UNITTEST}, suites)
+
+    assert report.counts == Counts(4, 2, 2)
+    assert [name.partition("/")[0] for name in report.failed_ids] == ["api", "web"]
+
+
+async def test_a_runner_that_a_test_starts_is_neither_counted_nor_changed(run):
+    tests = """
+import os, subprocess, sys, pytest
+pytest_plugins = "pytester"
+
+@pytest.mark.parametrize("how", ["runpytest_inprocess", "runpytest_subprocess"])
+def test_stops_at_the_first_failure(pytester, how):
+    pytester.makepyfile("def test_a(): assert 0\\ndef test_b(): assert 0")
+    getattr(pytester, how)("-x").assert_outcomes(failed=1)
+
+def test_sees_no_probe():
+    assert ".crewline-" not in str(os.environ)
+    assert "SPEC_OPTS" not in os.environ
+"""
+    report = await run({"test_plugin.py": tests}, "python -m pytest -s")
+
+    assert (report.passed, report.counts) == (True, Counts(passed=3)), report.output
+
+
+async def test_a_run_that_tested_nothing_or_didnt_finish_doesnt_pass(run):
+    quits = "import os\ndef test_a(): pass\ndef test_b(): os._exit(0)"
+
+    no_command = await run({}, "")
+    empty = await run({}, "python -m unittest")
+    quit_early = await run({"test_a.py": quits}, "python -m pytest")
+    slow = await run({}, "sleep 60", max_timeout_seconds=3)
+
+    assert (no_command.passed, no_command.no_tests) == (False, True)
+    assert (empty.passed, empty.no_tests) == (False, True)
+    assert (quit_early.passed, quit_early.exit_code, quit_early.counts) == (False, 0, Counts(1))
+    assert (slow.passed, slow.no_tests) == (False, False)
+
+
+async def test_an_exit_code_alone_counts_no_tests(run):
+    report = await run({}, "echo all is well")
+
+    assert (report.passed, report.counts, report.suites[0].exit_code_only) == (True, Counts(), True)
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "FAILED t.py::test[a - b] - assert 0\n1 failed, 2 passed, 1 xfailed, 9 warnings in 0.1s",
+        "FAIL: test_a (t.A.test_a)\nRan 4 tests in 0.001s\n\nFAILED (failures=1, skipped=1)",
+        "Test Suites: 1 failed, 1 total\nTests:       1 failed, 1 skipped, 2 passed, 4 total",
+        " Test Files  1 failed (1)\n      Tests  1 failed | 2 passed | 1 skipped (4)",
+        "  2 passing (3ms)\n  1 pending\n  1 failing",
+        "4 examples, 1 failure, 1 pending",
+        "4 runs, 9 assertions, 1 failures, 0 errors, 1 skips",
+        "1..4\nok 1 - a\nnot ok 2 - b\nnot ok 3 - c # TODO\nok 4",
+        "PASS: a\nFAIL: b\nSKIP: c\nPASS: d\n# PASS:  2",
+        "--- PASS: TestA (0s)\n--- FAIL: TestB (0s)\n--- SKIP: TestC (0s)\n--- PASS: TestD (0s)",
+        "     Running unittests src/lib.rs (target/debug/deps/shop-1f)\nrunning 4 tests\n"
+        "test a ... ok\ntest b ... FAILED\ntest c ... ignored, slow\ntest d ... noise\nok\n"
+        "test result: FAILED. 2 passed; 1 failed; 1 ignored; 0 measured; 0 filtered out",
+        "1/4 Test #1: a ....   Passed    0.00 sec\n2/4 Test #2: b ....***Failed    0.00 sec\n"
+        "1..1\nnot ok 1\n3/4 Test #3: c ....***Skipped   0.00 sec\n"
+        "4/4 Test #4: d ....   Passed    0.00 sec",
+    ],
+)
+def test_with_no_report_the_output_is_counted(output):
+    (run,) = printed.read(output, ())
+
+    assert Counts.of(test.status for test in run.tests) + run.unnamed == Counts(2, 1, 1)
