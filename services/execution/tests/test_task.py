@@ -76,7 +76,7 @@ def test_old_failures_are_told_first_then_excused_but_new_ones_are_not(job, mode
 
     warnings = job.item("git_merge")["action"]["proposal"]["git_merge"]["warnings"]
     assert any("test_old" in warning for warning in warnings)
-    assert "::test_new" in model.seen(agent="dev-*")[1].news
+    assert "newly failing: test_new" in model.seen(agent="dev-*")[1].news
 
 
 @pytest.mark.rule("CL-38")
