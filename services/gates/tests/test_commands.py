@@ -1,29 +1,11 @@
 """Shell commands as models write them, and as someone would who wanted to get one past."""
 
-import random
-
 import pytest
 
-from crewline.common.v1.identity_pb2 import ROLE_DEVELOPER
-from crewline.gates.v1.actions_pb2 import Proposal, Terminal
 from crewline.gates.v1.policy_pb2 import DECISION_AUTO_APPROVE as RUNS
 from crewline.gates.v1.policy_pb2 import DECISION_DENY as DENIED
 from crewline.gates.v1.policy_pb2 import DECISION_REQUIRE_APPROVAL as ASKS
-from crewline_gates.policy.decision import Context, decide
-from crewline_gates.policy.permissions import parse_entry
-
-
-def judge(command, *, network=False, allow=(), ask=(), deny=(), **context):
-    lists = {"allow": allow, "ask": ask, "deny": deny}
-    entries = {name: list(map(parse_entry, texts)) for name, texts in lists.items()}
-    context = Context(**{"role": ROLE_DEVELOPER, "activated": True} | entries | context)
-    return decide(Proposal(terminal=Terminal(command=command, network=network)), context)
-
-
-def table(text):
-    """One command a line, with ⏎ for a line's end inside one."""
-    commands = [line.strip().replace("⏎", "\n") for line in text.strip().splitlines()]
-    return pytest.mark.parametrize("command", commands)
+from harness.commands import hidden, judge, table
 
 
 @pytest.mark.rule("RN-068", "RN-075", "CL-23")
@@ -196,7 +178,9 @@ def test_anything_else_asks_but_runs_in_automatic_mode(command):
 
 
 def assert_is_a_ceiling(command, because):
-    for settings in ({}, {"automatic": True, "autonomy": RUNS, "allow": ["Terminal", "WriteFile"]}):
+    """`test_automatic.py` has automatic mode without network."""
+    everything = {"autonomy": RUNS, "allow": ["Terminal", "WriteFile", "Network"]}
+    for settings in ({}, everything, everything | {"automatic": True, "network": True}):
         outcome = judge(command, **settings)
         assert (outcome.decision, outcome.ceiling, outcome.missing) == (ASKS, True, ())
         assert because in outcome.reason
@@ -253,7 +237,7 @@ def assert_is_a_ceiling(command, because):
     ../x/pytest
     rm -rf /var/lib
 """)
-def test_a_path_outside_the_worktree_always_asks(command):
+def test_a_path_outside_the_worktree_asks(command):
     assert_is_a_ceiling(command, "doesn't widen the sandbox")
 
 
@@ -301,6 +285,7 @@ def test_a_path_outside_the_worktree_always_asks(command):
 """)
 def test_sudo_and_shipping_always_ask(command):
     assert_is_a_ceiling(command, "always needs approval")
+    assert "always needs approval" in judge(command, automatic=True).reason
 
 
 @pytest.mark.rule("CL-23")
@@ -346,7 +331,7 @@ def test_sudo_and_shipping_always_ask(command):
     ls \ #; touch x
     time { touch x; }
 """)
-def test_what_cannot_be_read_with_certainty_always_asks(command):
+def test_what_cannot_be_read_with_certainty_asks(command):
     assert_is_a_ceiling(command, "can't be read with certainty")
 
 
@@ -369,7 +354,9 @@ def test_what_cannot_be_read_with_certainty_always_asks(command):
     :(){ :|:& };:
 """)
 def test_built_in_denials_beat_every_setting(command):
-    assert judge(command, automatic=True, allow=["Terminal", "Terminal(rm)"]).decision == DENIED
+    for automatic in (False, True):
+        outcome = judge(command, automatic=automatic, allow=["Terminal", "Terminal(rm)"])
+        assert outcome.decision == DENIED
 
 
 @pytest.mark.rule("CL-21")
@@ -386,7 +373,8 @@ def test_built_in_denials_beat_every_setting(command):
 """)
 def test_a_denied_command_is_found_however_it_is_reached(command):
     deny = ["Terminal(curl)", "Terminal(git stash)", "WriteFile(config/.env)"]
-    assert judge(command, automatic=True, deny=deny).decision == DENIED
+    for automatic in (False, True):
+        assert judge(command, automatic=automatic, deny=deny).decision == DENIED
 
 
 @pytest.mark.rule("RN-068")
@@ -443,42 +431,22 @@ def test_network_is_a_permission_of_its_own(command, settings, expected):
     assert judge(command, network=True, **settings).decision == expected
 
 
-ALLOWED = ["ls -la", "git status", "cat a.py", "pytest -q 2>&1", "cd src", "echo 'a b'"]
-JOINS = [
-    *(f"{{a}}{glue}{{b}}" for glue in (";", " && ", "||", " | ", "|&", " & ", "\n", " #c\n")),
-    *(f"{{b}}{glue}{{a}}" for glue in ("; ", "&&", " || ", "|", "\n")),
-    *("{a} $({b})", '{a} "$({b})"', "{a} `{b}`", "{a} <({b})", "{a} > >({b})", "{a} < <({b})"),
-    *("x=$({b})", "CI=$({b}) {a}", "{a} > /tmp/$({b})", "{a} <<< $({b})", "{a} ${{x:-$({b})}}"),
-    *("({b})", "{{ {b}; }}", "! {b}", "time {b}", "env {b}", "timeout 5 {b}", "nohup {b} &"),
-    *("if {a}; then {b}; fi", "if {b}; then {a}; fi", "if {a}; then :; else {b}; fi"),
-    *("for i in 1; do {b}; done", "for i in $({b}); do {a}; done", "while {b}; do {a}; done"),
-    *("[ -n \"$({b})\" ]", "case x in x) {b};; esac", "f() {{ {b}; }}; f", "echo $(( $({b}) ))"),
-    *("cat <<E\n$({b})\nE", "cat <<'E'\nx\nE\n{b}", "cat <<'E' && {b}\nx\nE", "sh -c {quoted}"),
-]  # fmt: skip
-
-
-def hidden(seed, forbidden):
-    """The forbidden command, joined to and nested in allowed ones, up to four times."""
-    dice, command = random.Random(seed), forbidden
-    for _ in range(dice.randint(1, 4)):
-        quoted = "'" + command.replace("'", "'\\''") + "'"
-        command = dice.choice(JOINS).format(a=dice.choice(ALLOWED), b=command, quoted=quoted)
-    return command
-
-
 @pytest.mark.rule("CL-23", "CL-22")
 @pytest.mark.parametrize(
-    ("forbidden", "automatic"),
-    [("touch x", False), ("find . -delete", False), ("git push", True), ("cat /etc/passwd", True)],
+    ("forbidden", "allow"),
+    [
+        *(("touch x", []), ("find . -delete", [])),
+        *(("git push", ["Terminal"]), ("cat /etc/passwd", ["Terminal"])),
+    ],
 )
 def test_nothing_joined_to_or_nested_in_an_allowed_command_gets_a_forbidden_one_approved(
-    forbidden, automatic
+    forbidden, allow
 ):
     harmless_ran = 0
     for seed in range(500):
         command = hidden(seed, forbidden)
-        assert judge(command, automatic=automatic).decision != RUNS, command
-        harmless_ran += judge(hidden(seed, "pwd"), automatic=automatic).decision == RUNS
+        assert judge(command, allow=allow).decision != RUNS, command
+        harmless_ran += judge(hidden(seed, "pwd"), allow=allow).decision == RUNS
     # The same shapes around a harmless command often run, so it isn't the shapes that ask.
     assert harmless_ran > 150
 
@@ -501,6 +469,6 @@ def test_nothing_joined_to_or_nested_in_an_allowed_command_gets_a_forbidden_one_
     ids=lambda value: value[:20],
 )
 def test_a_command_past_a_limit_asks_and_names_the_limit(command, limit):
-    outcome = judge(command, automatic=True)
+    outcome = judge(command, allow=["Terminal"])
     assert outcome.decision == ASKS
     assert limit in outcome.reason

@@ -22,6 +22,8 @@ def test_a_command_can_be_checked_before_there_is_a_project(crewline, check, tmp
     assert asked == "require_approval: No permission allows `touch x`.\n"
     assert not (tmp_path / "x").exists()
     assert check("touch x", "--auto") == "auto_approve"
+    assert check("f() { ls /usr/include; }; f", "--auto") == "auto_approve"
+    assert check("f() { git push; }; f", "--auto") == "require_approval"
     assert check("npm test", "--network") == "require_approval"
     huge = crewline("policy", "check", "-", "--json", input="ls " + "a" * 1_000_000).json
     assert (huge["decision"], huge["ceiling"]) == ("require_approval", True)

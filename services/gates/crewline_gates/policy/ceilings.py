@@ -44,7 +44,7 @@ def ceiling_of_entry(entry: Entry) -> str:
 
 
 def _of_reading(reading: Reading) -> str:
-    reasons = [_of_command(part.words) for part in reading.parts + reading.incidental]
+    reasons = list(map(_of_command, reading.commands))
     if reading.outside:
         reasons.append(_leaves_worktree(reading.outside))
     reasons += map(_of_write, reading.writes)

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from functools import lru_cache
+from posixpath import basename
 
 from crewline_gates.policy.permissions import Entry
 from crewline_gates.policy.usual import READS, USUAL
@@ -50,6 +52,19 @@ def is_package_install(reading: Reading) -> bool:
     """Installs, and at most the reads and tests that often follow them in one command."""
     others = [part for part in reading.parts if not programs.installs_packages(part.words)]
     return len(others) < len(reading.parts) and all(part in usual_commands("") for part in others)
+
+
+def possible_catch(reading: Reading, entries: Iterable[Entry]) -> Entry | None:
+    """An entry that may catch what is known only once the command runs."""
+    patterns = set(reading.unnamed)
+    for entry in entries:
+        if entry.kind == "WriteFile" and reading.unplaced:
+            return entry
+        if entry.kind == "Terminal" and entry.words:
+            verb = basename(entry.words[0])
+            if any(fnmatchcase(verb, pattern) for pattern in patterns):
+                return entry
+    return None
 
 
 def _uncovered(needs: list[Entry], allow: Sequence[Entry]) -> list[Entry]:

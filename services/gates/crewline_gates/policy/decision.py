@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from crewline.common.v1.identity_pb2 import ROLE_DEVELOPER, ROLE_MAINTAINER, Role
-from crewline.gates.v1.actions_pb2 import Proposal
+from crewline.gates.v1.actions_pb2 import Proposal, Terminal
 from crewline.gates.v1.policy_pb2 import (
     DECISION_AUTO_APPROVE,
     DECISION_DENY,
@@ -15,7 +15,7 @@ from crewline.gates.v1.policy_pb2 import (
 from crewline_gates.policy import commands
 from crewline_gates.policy.ceilings import ceiling_of
 from crewline_gates.policy.permissions import Entry, first_catch, kind_of
-from crewline_gates.shell import Reading, in_worktree, read, show
+from crewline_gates.shell import Reading, in_worktree, read, show, skim
 
 ACTION_TYPES = tuple(field.name for field in Proposal.DESCRIPTOR.fields)
 # The steps from a change to its pull request.
@@ -63,7 +63,7 @@ def least_role(action_type: str) -> Role.ValueType:
 def decide(proposal: Proposal, context: Context) -> Outcome:
     """Whatever denies beats whatever asks, which beats whatever allows."""
     action_type = proposal.WhichOneof("type") or ""
-    reading = read(proposal.terminal.command) if action_type == "terminal" else Reading()
+    reading = _read(proposal.terminal, context) if action_type == "terminal" else Reading()
     subjects = _subjects(proposal, reading)
 
     if context.role < ROLE_DEVELOPER:
@@ -83,10 +83,18 @@ def decide(proposal: Proposal, context: Context) -> Outcome:
         return _ask(f"This agent's autonomy asks for every `{action_type}`.")
     if entry := first_catch(context.ask, subjects):
         return _ask(f"The project's permissions ask for `{entry}`.")
+    if entry := commands.possible_catch(reading, [*context.deny, *context.ask]):
+        return _ask(f"Part of it is known only once it runs, and may be `{entry}`.")
 
     if action_type == "terminal":
         return _decide_command(reading, proposal.terminal.network, context)
     return _decide_other(proposal, subjects[0], context)
+
+
+def _read(terminal: Terminal, context: Context) -> Reading:
+    """Where the sandbox alone may be trusted, what a command does matters and its form doesn't."""
+    contained = context.automatic and not (terminal.network or terminal.unsandboxed)
+    return skim(terminal.command) if contained else read(terminal.command)
 
 
 def _decide_command(reading: Reading, network: bool, context: Context) -> Outcome:
@@ -137,7 +145,7 @@ def _subjects(proposal: Proposal, reading: Reading) -> list[Entry]:
     match action_type := proposal.WhichOneof("type"):
         case "terminal":
             kinds = ["Terminal", "Network"] if proposal.terminal.network else ["Terminal"]
-            run = [(), *(part.words for part in reading.parts + reading.incidental)]
+            run = [(), *reading.commands]
             writes = [Entry("WriteFile", (path,)) for path in reading.writes]
             return [Entry(kind, words) for kind in kinds for words in run] + writes
         case "write_file":

@@ -8,6 +8,12 @@ WORKTREE = "/workspace"
 TEMPORARY = "/tmp"
 DEVICES = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"}
 
+# Every sandbox has these. Only `~` and /dev can be written to.
+_SHOWN = re.compile(r"/$|(~|/(usr|etc|s?bin|lib\w*|opt|proc|sys|dev|crewline))(/|$)")
+# The machine keeps its people's files and its state in these. The sandbox shows only toolchains.
+_WITHHELD = re.compile(r"~[a-z_]|/(home|root|Users|var|run|srv|mnt|media|boot)(/|$)")
+_TOOLCHAIN = re.compile(r"/\w+/.+/(bin|lib|lib64|include|versions|toolchains)([/:]|$)")
+
 # What may stand before a path in one word: `--out=`, `NAME=`, `-I`, `@`, `file://`.
 # The slash of `-F/` and `-d/` is a separator.
 _LEAD = re.compile(r"(?:[\w.-]+=)*(?:-[Fd]/$|-[IL]|-[A-Za-z]+|@|file://)?")
@@ -19,6 +25,20 @@ def resolve(folder: str, path: str) -> str:
 
 def is_inside(resolved: str) -> bool:
     return resolved in DEVICES or f"{resolved}/".startswith((f"{WORKTREE}/", f"{TEMPORARY}/"))
+
+
+def is_writable(resolved: str) -> bool:
+    return is_inside(resolved) or resolved.startswith(("~/", "/dev/"))
+
+
+def is_withheld(path: str, *, at_root: bool) -> bool:
+    """Whether it surely asks for what the sandbox doesn't show. `/items` may be a URL's path."""
+    resolved = resolve(WORKTREE, path)
+    if " " in path:
+        return False
+    if path.startswith(("/", "~")):
+        return bool(_WITHHELD.match(resolved)) and not _TOOLCHAIN.match(resolved)
+    return at_root and not (is_inside(resolved) or _SHOWN.match(resolved))
 
 
 def in_worktree(path: str) -> str | None:

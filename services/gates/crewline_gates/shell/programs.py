@@ -22,10 +22,11 @@ OPAQUE = names(
     "select case esac if then else elif fi for while until do done ! { } [["
 )
 _RUNNERS = ELEVATORS | names(
-    "xargs env timeout time nice ionice nohup command exec stdbuf setsid flock watch chrt "
-    "taskset strace ltrace parallel xvfb-run unshare busybox npx bunx uvx pipx"
+    "xargs env timeout time nice ionice nohup command builtin exec stdbuf setsid flock watch "
+    "chrt taskset strace ltrace parallel xvfb-run unshare busybox npx bunx uvx pipx"
 )
 _RUN_SUBCOMMANDS = names("run exec dlx x -m")
+_NOT_RUNNERS = ("command -v", "command -V", "cargo run", "go run")
 # The options after which a wrapper runs the rest of its words unchanged.
 _WRAPPERS = {
     "env": r"",
@@ -45,6 +46,7 @@ HARMLESS_VARIABLES = re.compile(
     r"|RUST_(LOG|BACKTRACE)|CGO_ENABLED|GOOS|GOARCH"
 )
 
+_FORK_BOMB = ":(){:|:&};:"
 _GIT_OPTIONS_WITH_VALUE = names("-C -c --git-dir --work-tree --namespace --config-env")
 
 _INSTALLS = re.compile(
@@ -80,6 +82,8 @@ def wrapped_at(words: Words) -> int | None:
 def inner_starts(words: Words) -> Iterator[int]:
     """Where a runner, such as `xargs` or `uv run`, may start another command."""
     verb = basename(words[0])
+    if " ".join([verb, *words[1:2]]) in _NOT_RUNNERS:
+        return
     if verb == "find":
         yield from (at for at in range(1, len(words)) if words[at - 1].startswith(("-exec", "-ok")))
     elif verb in _RUNNERS or not _RUN_SUBCOMMANDS.isdisjoint(words[1:2]):
@@ -99,8 +103,12 @@ def git_subcommand_at(words: Words) -> int:
     return index
 
 
-def destroys(words: Words) -> bool:
+def is_destructive(text: str, commands: Sequence[Words]) -> bool:
     """The built-in denials."""
+    return _FORK_BOMB in "".join(text[:1000].split()) or any(map(_destroys, commands))
+
+
+def _destroys(words: Words) -> bool:
     tool = basename(words[0])
     if tool in ("rm", "chmod", "chown"):
         recursive = any(re.match(r"-[a-zA-Z]*[rR]|--r", word) for word in words)

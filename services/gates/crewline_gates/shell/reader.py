@@ -9,16 +9,22 @@ from tree_sitter import Node
 
 from crewline_gates.shell import arguments, paths, programs, shipping
 from crewline_gates.shell.reading import Part, Reading
-from crewline_gates.shell.syntax import WORDS, Pipeline, Script, Stage, UnreadableError, own_parts
+from crewline_gates.shell.syntax import (
+    MAX_DEPTH,
+    WORDS,
+    Pipeline,
+    Script,
+    Stage,
+    UnreadableError,
+    own_parts,
+)
 from crewline_gates.shell.words import COMPUTED, UNSET, Expander, Word
 
-MAX_DEPTH = 20
 MAX_FOLDERS = 16
 # Counted in characters of expanded words, each with a fixed share for being one.
 MAX_WORK = 500_000
 _WORK_PER_WORD = 100
 
-_FORK_BOMB = ":(){:|:&};:"
 # Up to the target's first character, where the grammar takes more than bash does.
 _REDIRECT = re.compile(r"[0-9]*[<>]|(?:[0-9]*(?:[<>]+[|&-]?)|&>>?)[ \t]*[^\s-]")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=(.*)", re.DOTALL | re.ASCII)
@@ -37,9 +43,7 @@ def read(command: str) -> Reading:
     if reading.computed:
         # What was only printed may come back as an argument.
         reading.outside = reading.outside or reader.printed_outside
-    reading.destructive = _FORK_BOMB in "".join(command[:1000].split()) or any(
-        programs.destroys(part.words) for part in reading.parts + reading.incidental
-    )
+    reading.destructive = programs.is_destructive(command, reading.commands)
     return reading
 
 

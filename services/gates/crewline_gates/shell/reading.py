@@ -27,3 +27,11 @@ class Reading:
     # Why the rest can't be relied on to be complete.
     unreadable: str = ""
     destructive: bool = False
+    # Globs for the programs whose names are known only once it runs.
+    unnamed: list[str] = field(default_factory=list)
+    # It writes a file in a folder that is known only once it runs.
+    unplaced: bool = False
+
+    @property
+    def commands(self) -> list[tuple[str, ...]]:
+        return [part.words for part in self.parts + self.incidental]

@@ -1,6 +1,7 @@
 """Recognises the commands that push, merge, publish or deploy."""
 
 import re
+from itertools import pairwise
 from posixpath import basename
 
 from crewline_gates.shell.programs import SHELLS, Words, git_subcommand_at, names
@@ -52,6 +53,22 @@ def may_ship(words: Words, unknown_at: int) -> bool:
     if tool == "git":
         return unknown_at <= git_subcommand_at(words)
     return tool in _TOOLS and not _is_local(words)
+
+
+def subcommand(words: Words) -> str:
+    """The word that tells a tool which can ship what to do, or "" for any other program."""
+    tool = basename(words[0])
+    if tool == "git":
+        return "".join(words[git_subcommand_at(words) :][:1])
+    if tool not in _TOOLS or _is_local(words):
+        return ""
+    operands = [
+        word
+        for before, word in pairwise(words)
+        if not (word.startswith("-") or "=" in word or re.fullmatch("-[^=]*", before))
+    ]
+    runs_script = operands[:1] == ["run"] and tool != "cargo"
+    return "".join(operands[runs_script:][:1])
 
 
 def _is_local(words: Words) -> bool:

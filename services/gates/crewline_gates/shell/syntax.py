@@ -10,6 +10,7 @@ from tree_sitter import Language, Node, Parser
 
 MAX_BYTES = 65_536
 MAX_PIPES = 1_000
+MAX_DEPTH = 20
 
 _BASH = Language(tree_sitter_bash.language())
 _CHUNK = 256

@@ -19,7 +19,7 @@ UNSET = "\ufde1"
 # Quoted characters are swapped for noncharacters until braces and globs have been read.
 _SPECIAL = "*?[{},~"
 _STAND_INS = "".join(chr(0xFDD0 + index) for index in range(len(_SPECIAL)))
-_QUOTE, _UNQUOTE = str.maketrans(_SPECIAL, _STAND_INS), str.maketrans(_STAND_INS, _SPECIAL)
+QUOTE, UNQUOTE = str.maketrans(_SPECIAL, _STAND_INS), str.maketrans(_STAND_INS, _SPECIAL)
 
 _BARE = re.compile(r"""(?:[^\s\\$`'"()<>|&;]|\\[^\n])*""", re.ASCII)
 _DOUBLE_QUOTED = re.compile(r"""(?:[^\\$`"]|\\.|\$(?![\w({\[@*#?$!\\-]))*""", re.DOTALL)
@@ -28,7 +28,7 @@ _VARIABLE = re.compile(
 )
 # Numbers alone: bash evaluates the value of a variable here, substitutions included.
 _ARITHMETIC = re.compile(r"\$\(\([0-9 +*/%-]*\)\)")
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+_BRACES = re.compile(r"\{([^{},]*,[^{}]*)\}")
 
 
 @dataclass(frozen=True)
@@ -56,17 +56,17 @@ class Expander:
 
     def words(self, node: Node) -> list[Word]:
         return [
-            Word(text.translate(_UNQUOTE), glob=bool(re.search(r"[*?]|\[.", text)))
-            for text in _expand_braces(self._spell(node))
+            Word(text.translate(UNQUOTE), glob=bool(re.search(r"[*?]|\[.", text)))
+            for text in expand_braces(self._spell(node))
         ]
 
     def _spell(self, node: Node, blanks: int = 0) -> str:
         text = self.script.text(node)[blanks:]
         match node.type:
             case "word" | "number" | "==" | "=~" if _BARE.fullmatch(text):
-                return re.sub(r"\\(.)", lambda escape: escape[1].translate(_QUOTE), text)
+                return re.sub(r"\\(.)", lambda escape: escape[1].translate(QUOTE), text)
             case "raw_string" if re.fullmatch("'[^']*'", text):
-                return text[1:-1].translate(_QUOTE)
+                return text[1:-1].translate(QUOTE)
             case "string" if text[0] == '"':
                 return self._double_quoted(node)
             case "concatenation" if "".join(map(self.script.text, node.children)) == text:
@@ -105,7 +105,7 @@ class Expander:
         text = self.script.between(start, end)
         if not _DOUBLE_QUOTED.fullmatch(text):
             raise UnreadableError(f"it uses `{text[:40]}`")
-        return re.sub(r'\\(?:\n|([$`"\\]))', r"\1", text).translate(_QUOTE)
+        return re.sub(r'\\(?:\n|([$`"\\]))', r"\1", text).translate(QUOTE)
 
 
 def show(words: Sequence[str]) -> str:
@@ -115,7 +115,7 @@ def show(words: Sequence[str]) -> str:
     return text if len(text) <= 120 else f"{text[:119]}…"
 
 
-def _expand_braces(text: str) -> list[str]:
+def expand_braces(text: str) -> list[str]:
     texts, start = [""], 0
     for group in _BRACES.finditer(text):
         lead, start = text[start : group.start()], group.end()
