@@ -10,7 +10,7 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
-_NUMBER = re.compile(r"[-~<]?\$?[\d,.]+ ?[%kM]?")
+_NUMBER = re.compile(r"[-~<]?\$?[\d,.]+ ?[%kM+]?")
 _document: ContextVar[TextIO | None] = ContextVar("document", default=None)
 
 

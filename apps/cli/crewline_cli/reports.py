@@ -15,6 +15,7 @@ from crewline_cli.errors import CommandError, UsageError
 from crewline_cli.install import Install
 from crewline_cli.output import one_line
 from crewline_cli.projects import choose_project, list_projects, project_flag
+from crewline_common.spend import first_of_last_days
 
 Since = Annotated[
     str, typer.Option(metavar="DAY", help="From this UTC day: 2026-03-31, 2026-03, today or 7d.")
@@ -85,7 +86,7 @@ def _days(typed: str) -> tuple[date, date]:
         if text in ("today", "yesterday"):
             day = today - timedelta(days=text == "yesterday")
         elif text.endswith("d"):
-            day = today - timedelta(days=abs(int(text[:-1])))
+            day = first_of_last_days(abs(int(text[:-1])))
         elif text.count("-") == 1:
             first = datetime.strptime(text, "%Y-%m").date()
             return first, (first + timedelta(days=31)).replace(day=1) - timedelta(days=1)

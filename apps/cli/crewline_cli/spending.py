@@ -6,20 +6,24 @@ from typing import Any
 from crewline.llm.v1 import reports_pb2 as pb
 from crewline_cli.output import say, table
 from crewline_common.money import MICROS_PER_USD, dollars
+from crewline_common.spend import PAYERS, cost, name_of
 
 BAR_CELLS = 20
 LINES_SHOWN = 31
 
 
-def draw(report: Any, parts: Mapping[str, Sequence[pb.SpendLine]]) -> None:
-    """The report's total, then a table with bars for each part."""
+def draw(
+    report: Any, parts: Mapping[str, Sequence[pb.SpendLine]], names: Mapping[str, str]
+) -> None:
+    """The report's total, then a table with bars for each part. `names` are by id."""
     total: pb.Spend = report.total
     if not total.calls:
         say("No spend yet.")
         return
     say(f"{cost(total)} in {many(total.calls, 'call')}.")
     if isinstance(report, pb.GetSpendResponse) and report.HasField("agents"):
-        say(f"Agents: {cost(report.agents)}. People: {cost(report.people)}.")
+        payers = {name: getattr(report, field) for field, name in PAYERS.items()}
+        say(" ".join(f"{name}: {cost(spend)}." for name, spend in payers.items() if spend.calls))
     say(
         f"Input: {total.input_tokens:,} tokens, cached {share(total.cached, total.calls)}. "
         f"Output: {total.output_tokens:,}, reasoning {share(total.reasoning, total.calls)}."
@@ -34,17 +38,17 @@ def draw(report: Any, parts: Mapping[str, Sequence[pb.SpendLine]]) -> None:
     for title, lines in parts.items():
         if lines:
             say()
-            _bars(title, lines)
+            _bars(title, lines, names)
 
 
-def _bars(title: str, lines: Sequence[pb.SpendLine]) -> None:
+def _bars(title: str, lines: Sequence[pb.SpendLine], names: Mapping[str, str]) -> None:
     shown = lines[-LINES_SHOWN:] if title == "day" else lines[:LINES_SHOWN]
     most = max(line.spend.cost_micros for line in shown) or 1
     table(
         [title, "cost", "", "calls", "cached", "reasoning"],
         (
             [
-                line.name or "(none)",
+                names.get(line.name) or name_of(line) or "(none)",
                 cost(line.spend),
                 _bar(line.spend.cost_micros / most),
                 f"{line.spend.calls:,}",
@@ -61,12 +65,6 @@ def _bars(title: str, lines: Sequence[pb.SpendLine]) -> None:
 def _bar(fraction: float) -> str:
     whole, eighths = divmod(round(fraction * BAR_CELLS * 8), 8)
     return "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()
-
-
-def cost(spend: pb.Spend) -> str:
-    if spend.calls and spend.unpriced_calls == spend.calls:
-        return "no price"
-    return ("~" if spend.estimated_calls else "") + dollars(spend.cost_micros)
 
 
 def share(part: pb.Share, calls: int) -> str:

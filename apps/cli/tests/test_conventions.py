@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from datetime import UTC, date, datetime
 
 import pytest
 from hypothesis import given
@@ -15,6 +16,8 @@ from crewline_cli.errors import UsageError
 from crewline_cli.install import Login
 from crewline_cli.main import COMMANDS
 from crewline_cli.money import parse_usd
+from crewline_cli.reports import period_of
+from crewline_common.money import dollars
 from harness import run_in_process
 
 
@@ -40,6 +43,18 @@ from harness import run_in_process
 )
 def test_money_is_read_as_people_type_it(typed, micros):
     assert parse_usd(typed) == micros
+
+
+@pytest.mark.parametrize(
+    ("micros", "shown"), [(1_005_000, "$1.01"), (2_675_000, "$2.68"), (12_250, "$0.0123")]
+)
+def test_a_half_rounds_up(micros, shown):
+    assert dollars(micros) == shown
+
+
+def test_seven_days_are_today_and_the_six_before():
+    first = date.fromisoformat(period_of("7d", "").first_day)
+    assert (datetime.now(UTC).date() - first).days == 6
 
 
 @pytest.mark.parametrize(

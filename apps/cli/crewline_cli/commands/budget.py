@@ -16,7 +16,8 @@ from crewline_cli.install import Install, connect
 from crewline_cli.money import parse_usd
 from crewline_cli.output import Json, emit, note, say, table
 from crewline_cli.projects import ProjectOption, choose_project, list_projects
-from crewline_common.money import dollars
+from crewline_cli.subjects import names_in
+from crewline_common.money import dollars, exact_dollars
 
 app = typer.Typer()
 
@@ -73,8 +74,9 @@ def set_limit(
     limit = install.stub(LimitServiceStub).SetLimit(request).limit
     if as_json:
         emit(limit)
+    name = _name(limit, names_in(install, request.project_id, [limit.subject_id]))
     say(
-        f"Limit on {_name(limit)}: {_amount(limit)}, of which {dollars(limit.spent_micros)} is "
+        f"Limit on {name}: {_amount(limit)}, of which {dollars(limit.spent_micros)} is "
         f"spent. It {_effect(limit)}."
     )
     if limit.kind == pb.LIMIT_KIND_PROJECT:
@@ -120,11 +122,12 @@ def list_limits(project: ProjectOption = None, as_json: Json = False) -> None:
     if as_json:
         emit(limits)
         return
+    names = names_in(install, request.project_id, [limit.subject_id for limit in limits])
     table(
         ["on", "limit", "spent", "held", "used", "effect"],
         (
             [
-                _name(limit),
+                _name(limit, names),
                 _amount(limit),
                 dollars(limit.spent_micros),
                 dollars(limit.held_micros),
@@ -192,15 +195,16 @@ def _token_id(install: Install, project_id: str, name_or_id: str) -> str:
     return found[0]
 
 
-def _name(limit: pb.Limit) -> str:
+def _name(limit: pb.Limit, names: dict[str, str]) -> str:
     kind = enum_word(pb.LimitKind, limit.kind)
     if kind in ("workspace", "project"):
         return f"the {kind}"
-    return f"{'QA of' if kind == 'task_qa' else kind} {limit.subject_id}"
+    subject = names.get(limit.subject_id, limit.subject_id)
+    return f"{'QA of' if kind == 'task_qa' else kind} {subject}"
 
 
 def _amount(limit: pb.Limit) -> str:
-    return dollars(limit.limit_micros) + (" a month" if limit.monthly else "")
+    return exact_dollars(limit.limit_micros) + (" a month" if limit.monthly else "")
 
 
 def _effect(limit: pb.Limit) -> str:

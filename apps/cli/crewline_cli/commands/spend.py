@@ -1,5 +1,6 @@
 """`crewline spend`: what was spent, and on what."""
 
+from collections import ChainMap
 from collections.abc import Iterable
 from enum import StrEnum
 from typing import Annotated, Any
@@ -26,7 +27,8 @@ from crewline_cli.reports import (
     place,
     write_csv,
 )
-from crewline_common.money import dollars
+from crewline_cli.subjects import names_in
+from crewline_common.spend import PAYERS, cost, month_of
 
 app = typer.Typer()
 
@@ -107,7 +109,14 @@ def spend(
             for line in lines
         )
     else:
-        spending.draw(report, parts)
+        spending.draw(report, parts, _titles(install, project, parts.get(By.DELIVERY, ())))
+
+
+def _titles(install: Install, project: str | None, lines: Iterable[pb.SpendLine]) -> dict[str, str]:
+    if not (ids := [line.name for line in lines]):
+        return {}
+    projects = [choose_project(install, project)] if project else list_projects(install)
+    return dict(ChainMap(*(names_in(install, each.id, ids) for each in projects)))
 
 
 def _owns(install: Install, project: str | None) -> bool:
@@ -148,30 +157,33 @@ def _print_summary(summary: pb.GetSummaryResponse, as_csv: bool, as_json: bool) 
     elif as_csv:
         write_csv([plain(summary)])
     elif summary.calls:
-        cost = ("~" if summary.estimated_cost_micros else "") + dollars(summary.cost_micros)
         calls, agents = spending.many(summary.calls, "call"), spending.many(summary.agents, "agent")
-        say(f"This month: {cost}, {calls}, {agents}.")
+        say(f"This month: {cost(summary)}, {calls}, {agents}.")
     else:
         say("No spend yet this month.")
 
 
 def _print_keys(lines: Iterable[pb.KeySpend], as_csv: bool, as_json: bool) -> None:
-    parts = ("total", "agents", "people")
+    parts = ("total", *PAYERS)
     if as_json:
         emit(lines)
     elif as_csv:
         write_csv(
-            {name: value for name, value in plain(line).items() if name not in parts}
-            | {f"{part}_micros": getattr(line, part).cost_micros for part in parts}
+            {
+                f"{name}_micros" if name in parts else name: (
+                    value["cost_micros"] if name in parts else value
+                )
+                for name, value in plain(line).items()
+            }
             for line in lines
         )
     else:
         rows = (
             [
-                line.month,
+                month_of(line),
                 line.provider,
                 (line.credential_id or "-") + (" (removed)" if line.removed else ""),
-                *(spending.cost(getattr(line, part)) for part in parts),
+                *(cost(getattr(line, part)) for part in parts),
             ]
             for line in lines
         )

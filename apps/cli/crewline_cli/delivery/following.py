@@ -21,8 +21,8 @@ from crewline_cli.delivery.feed import Feed
 from crewline_cli.delivery.keyboard import forget_typeahead
 from crewline_cli.delivery.panel import Panel, agent_table, shown
 from crewline_cli.delivery.text import MESSAGE, duration, print_entry
-from crewline_cli.spending import cost
 from crewline_common.money import dollars
+from crewline_common.spend import cost
 
 # A delivery's status can change without an entry on the timeline, so it is asked for as well.
 LOOK_SECONDS = 0.5

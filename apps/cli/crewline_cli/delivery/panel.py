@@ -20,7 +20,7 @@ from crewline.llm.v1.reports_pb2 import GetDeliverySpendResponse
 from crewline_cli.delivery.text import GUTTER, PROSE_WIDTH, line
 from crewline_cli.documents import enum_word
 from crewline_cli.output import safe
-from crewline_cli.spending import cost
+from crewline_common.spend import cost
 
 DRAFT_LINES = 8
 MOST_AGENTS = 12

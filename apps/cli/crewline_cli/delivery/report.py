@@ -11,7 +11,8 @@ from crewline.llm.v1.reports_pb2 import Spend
 from crewline_cli.delivery.crew import Crew
 from crewline_cli.delivery.text import duration
 from crewline_cli.output import say, table
-from crewline_cli.spending import cost, many, share
+from crewline_cli.spending import many, share
+from crewline_common.spend import cost
 
 DECISIONS = ["proposed_action.approved", "proposed_action.denied", "inbox.answered"]
 

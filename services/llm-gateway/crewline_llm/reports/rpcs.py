@@ -1,10 +1,11 @@
 """ReportService."""
 
+from calendar import monthrange
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import cast
+from typing import Any, cast
 
 import sqlalchemy as sa
 
@@ -26,6 +27,7 @@ from crewline_llm.reports.tables import MEASURES
 from crewline_llm.words import number, word
 
 USUAL_DELIVERIES = 500
+_PAYERS = {"agents": "agent", "people": "user", "tokens": "token", "system": "system"}
 _USUAL: set[OwnerDimension] = {"day", "model", "provider", "project", "actor", "upstream"}
 
 
@@ -51,8 +53,7 @@ class Reports:
             upstreams=map(_line, found["upstream"]),
             deliveries=map(_line, found["delivery"][:most]),
             more_deliveries=len(found["delivery"]) > most,
-            people=_sum(_of_kind(actors, "user")) if split else None,
-            agents=_sum(_of_kind(actors, "agent")) if split else None,
+            **(_by_payer(actors) if split else {}),
         )
 
     async def get_my_spend(
@@ -86,8 +87,8 @@ class Reports:
                     holder_id=keys[key].user_id if key else "",
                     removed=bool(key) and keys[key].removed,
                     total=_sum(rows),
-                    agents=_sum(_of_kind(rows, "agent")),
-                    people=_sum(_of_kind(rows, "user")),
+                    **_by_payer(rows),
+                    **_days_counted(month, question.period),
                 )
                 for (month, provider, key), rows in sorted(groups.items())
             ]
@@ -102,6 +103,8 @@ class Reports:
             cost_micros=total.cost_micros,
             estimated_cost_micros=total.estimated_cost_micros,
             calls=total.calls,
+            estimated_calls=total.estimated_calls,
+            unpriced_calls=total.unpriced_calls,
         )
 
     async def get_delivery_spend(
@@ -117,6 +120,18 @@ class Reports:
             total=_sum(found["delivery_actor"]),
             agents=map(_actor_line, found["delivery_actor"]),
             tasks=[_line(row) for row in found["delivery_task"] if row.labels[0]],
+        )
+
+    async def list_delivery_costs(
+        self, request: pb.ListDeliveryCostsRequest, caller: Caller
+    ) -> pb.ListDeliveryCostsResponse:
+        question, named = OwnerQuestion(["delivery"], Period()), set(request.delivery_ids)
+        found = await totals.lines(self.db, caller.scope, question, max_deliveries=None)
+        rows = [row for row in found["delivery"] if row.labels[0]]
+        return pb.ListDeliveryCostsResponse(
+            total=_sum(rows),
+            deliveries=[_line(row) for row in rows if row.labels[0] in named],
+            others=_sum([row for row in rows if row.labels[0] not in named]),
         )
 
     async def list_usage(
@@ -140,6 +155,21 @@ def _period(period: pb.Period) -> Period:
     if first > last:
         raise invalid(f"The period starts on {first}, after its end on {last}.")
     return Period(*(min(max(day, always.first), always.last) for day in (first, last)))
+
+
+def _days_counted(month: str, period: Period) -> dict[str, Any]:
+    first = date.fromisoformat(f"{month}-01")
+    last = first.replace(day=monthrange(first.year, first.month)[1])
+    if period.first <= first and period.last >= min(last, today()):
+        return {}
+    return {
+        "first_day": str(max(first, period.first)),
+        "last_day": str(min(last, period.last, today())),
+    }
+
+
+def _by_payer(rows: Sequence[Row]) -> dict[str, Any]:
+    return {field: _sum(_of_kind(rows, kind)) for field, kind in _PAYERS.items()}
 
 
 def _of_kind(rows: Iterable[Row], kind: str) -> list[Row]:

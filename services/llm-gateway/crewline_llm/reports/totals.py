@@ -100,7 +100,7 @@ async def catch_up(db: Database) -> None:
 
 
 async def lines(
-    db: Database, scope: Scope, question: Question, max_deliveries: int = 0
+    db: Database, scope: Scope, question: Question, max_deliveries: int | None = 0
 ) -> dict[str, list[Row]]:
     """Each dimension's lines, dearest first, from one snapshot.
 
