@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import groupby
 
 from crewline.git.v1.code_pb2 import FileChange, FileDiff, GetDiffResponse
+from crewline_git.code.files import shown_path
 from crewline_git.store.runner import Git
 
 MAX_FILES = 3000
@@ -51,7 +52,7 @@ async def diff(git: Git, base: str, head: str, path: str) -> GetDiffResponse:
 
 
 def _changed_files(listing: bytes) -> Iterator[FileDiff]:
-    fields = iter(listing.decode(errors="replace").split("\0")[:-1])
+    fields = iter(shown_path(listing).split("\0")[:-1])
     # A listing that was cut may end in the middle of a file's fields.
     with suppress(StopIteration):
         for status in fields:

@@ -1,7 +1,12 @@
 """Folders, files and commits."""
 
+import asyncio
+import os
+import re
+
 from crewline.git.v1.code_pb2 import Commit, Entry, EntryKind, GetFileResponse, GetTreeResponse
 from crewline_common.errors import invalid, not_found
+from crewline_git.store.child import CHUNK_BYTES
 from crewline_git.store.runner import Git
 
 MAX_ENTRIES = 10_000
@@ -11,12 +16,25 @@ MAX_COMMIT_BYTES = 64 * 1024
 # Git's own test: a file is binary if it has a NUL this early.
 SNIFFED_BYTES = 8000
 
+_ESCAPE = re.compile(rb"\\x([89a-f][0-9a-f])")
 _KINDS = {
     b"100755": EntryKind.ENTRY_KIND_EXECUTABLE,
     b"040000": EntryKind.ENTRY_KIND_FOLDER,
     b"120000": EntryKind.ENTRY_KIND_LINK,
     b"160000": EntryKind.ENTRY_KIND_SUBMODULE,
 }
+
+
+def shown_path(path: bytes) -> str:
+    return path.decode(errors="backslashreplace")
+
+
+async def stored_path(git: Git, commit: str, shown: str) -> str:
+    """The path as git takes it. A name that really holds `\\xe9` comes before one with the byte."""
+    raw = _ESCAPE.sub(lambda escape: bytes([int(escape[1], 16)]), shown.encode())
+    if raw == shown.encode() or await git.text("ls-tree", commit, "--", shown):
+        return shown
+    return os.fsdecode(raw)
 
 
 async def tree(git: Git, commit: str, path: str, *, recursive: bool) -> GetTreeResponse:
@@ -34,17 +52,30 @@ async def tree(git: Git, commit: str, path: str, *, recursive: bool) -> GetTreeR
     )
 
 
-async def file(git: Git, commit: str, path: str) -> GetFileResponse:
+async def file(git: Git, commit: str, path: str, first_line: int = 1) -> GetFileResponse:
     entry = await entry_at(git, commit, path)
     if entry.kind == EntryKind.ENTRY_KIND_FOLDER:
         raise invalid(f"{path or '.'!r} is a folder, not a file.")
     if entry.kind == EntryKind.ENTRY_KIND_SUBMODULE:
         raise invalid(f"{path!r} is a submodule, and its files aren't in this repository.")
-    content, cut = await git.head(MAX_FILE_BYTES, "cat-file", "blob", f"{commit}:{path}")
+    async with git.output("cat-file", "blob", f"{commit}:{path}") as output:
+        content = await _skip_lines(output, first_line - 1)
+        while len(content) <= MAX_FILE_BYTES and (chunk := await output.read(MAX_FILE_BYTES)):
+            content += chunk
+    content, cut = content[:MAX_FILE_BYTES], len(content) > MAX_FILE_BYTES
     binary = b"\0" in content[:SNIFFED_BYTES]
     return GetFileResponse(
         commit=commit, entry=entry, content=content, binary=binary, truncated=cut
     )
+
+
+async def _skip_lines(output: asyncio.StreamReader, count: int) -> bytes:
+    """Gives what was read beyond them."""
+    while count > 0 and (chunk := await output.read(CHUNK_BYTES)):
+        *skipped, rest = chunk.split(b"\n", count)
+        if not (count := count - len(skipped)):
+            return rest
+    return b""
 
 
 async def entry_at(git: Git, commit: str, path: str) -> Entry:
@@ -69,7 +100,7 @@ def _entry(record: bytes) -> Entry:
     details, _, path = record.partition(b"\t")
     mode, _, _, size = details.split()
     return Entry(
-        path=path.decode(errors="replace"),
+        path=shown_path(path),
         kind=_KINDS.get(mode, EntryKind.ENTRY_KIND_FILE),
         size_bytes=int(size) if size.isdigit() else 0,
     )

@@ -16,16 +16,19 @@ class Code:
     async def get_tree(self, request: pb.GetTreeRequest, caller: Caller) -> pb.GetTreeResponse:
         path = contained_path(request.path)
         bare, commit = await self.registry.resolve(caller.scope.project_id, request.ref)
+        path = await files.stored_path(bare.git, commit, path)
         return await files.tree(bare.git, commit, path, recursive=request.recursive)
 
     async def get_file(self, request: pb.GetFileRequest, caller: Caller) -> pb.GetFileResponse:
         path = contained_path(request.path)
         bare, commit = await self.registry.resolve(caller.scope.project_id, request.ref)
-        return await files.file(bare.git, commit, path)
+        path = await files.stored_path(bare.git, commit, path)
+        return await files.file(bare.git, commit, path, request.first_line)
 
     async def search(self, request: pb.SearchRequest, caller: Caller) -> pb.SearchResponse:
         path = contained_path(request.path)
         bare, commit = await self.registry.resolve(caller.scope.project_id, request.ref)
+        path = await files.stored_path(bare.git, commit, path)
         await files.entry_at(bare.git, commit, path)
         return await search.search(bare.git, commit, path, request)
 
@@ -39,4 +42,5 @@ class Code:
         path = contained_path(request.path)
         bare, base = await self.registry.resolve(caller.scope.project_id, request.base)
         _, head = await self.registry.resolve(caller.scope.project_id, request.head)
+        path = await files.stored_path(bare.git, head, path)
         return await diff.diff(bare.git, await bare.merge_base(base, head) or base, head, path)

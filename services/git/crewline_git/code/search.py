@@ -9,12 +9,15 @@ from dataclasses import dataclass, field
 
 from crewline.git.v1.code_pb2 import Match, SearchRequest, SearchResponse
 from crewline_common.errors import invalid
+from crewline_git.code.files import shown_path
 from crewline_git.store.child import CHUNK_BYTES
 from crewline_git.store.runner import Git, GitError
 
 MAX_QUERY_CHARS = 1000
 MAX_MATCHES = 500
 MAX_LINE_CHARS = 400
+CHARS_BEFORE_A_MATCH = 80
+MAX_PATHS = 100
 MAX_FOLDERS = 50_000
 MAX_FILES = 200_000
 MAX_FILE_BYTES = 4 * 2**20
@@ -26,13 +29,15 @@ MAX_PROCESSES = min(os.cpu_count() or 1, 4)
 LEAST_FILES_PER_PROCESS = 2000
 
 _FILE = re.compile(rb"100\d+ blob (\w+) +(\d+)\t([^\0]+)\0|[^\0]+\0")
-_HIT = re.compile(rb"([^\0]+)\0(\d+)\0(.*)\n")
+_HIT = re.compile(rb"([^\0]+)\0(\d+)\0(\d+)\0(.*)\n")
 
 
 @dataclass
 class _Selection:
     blobs: list[tuple[bytes, bytes]] = field(default_factory=list)
     """The path and id of each file to search, in order."""
+    paths: list[bytes] = field(default_factory=list)
+    """Of those, and of the ones that are skipped."""
     skipped: int = 0
     cut: bool = False
 
@@ -65,6 +70,14 @@ async def search(git: Git, commit: str, path: str, request: SearchRequest) -> Se
     )
     deadline = asyncio.get_running_loop().time() + MAX_SECONDS
     try:
+        if request.paths:
+            try:
+                async with asyncio.timeout_at(deadline):
+                    paths = await _matching_paths(git, selection.paths, request)
+                response.paths.extend(paths[:MAX_PATHS])
+                response.truncated |= len(paths) > MAX_PATHS
+            except TimeoutError:
+                response.truncated = True
         for share, searching in zip(shares, searches, strict=True):
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(deadline):
@@ -87,6 +100,7 @@ def _select(listing: bytes) -> _Selection:
     for blob, size, path in _FILE.findall(listing, 0, listing.rfind(b"\0") + 1):
         if not blob:
             continue
+        selection.paths.append(path)
         if int(size) > MAX_FILE_BYTES:
             selection.skipped += 1
             continue
@@ -103,6 +117,17 @@ def _select(listing: bytes) -> _Selection:
     return selection
 
 
+async def _matching_paths(git: Git, paths: list[bytes], request: SearchRequest) -> list[str]:
+    """Git searches the list as it does any file, so that the query means the same for both."""
+    listing = b"".join(path.replace(b"\n", b" ") + b"\n" for path in paths)
+    with tempfile.TemporaryDirectory() as scratch:
+        git = git.using(GIT_OBJECT_DIRECTORY=scratch)
+        blob = await git.text("hash-object", "-w", "--stdin", stdin=listing)
+        share = _Share([(b"paths", blob.encode())])
+        await _grep(git, share, request)
+    return [shown_path(paths[match.line - 1]) for match in share.matches]
+
+
 async def _grep(git: Git, share: _Share, request: SearchRequest) -> None:
     """An index of its own is the way to hand `git grep` an exact list of files."""
     options = ["--perl-regexp" if request.regex else "--fixed-strings", "-e", request.query]
@@ -114,13 +139,25 @@ async def _grep(git: Git, share: _Share, request: SearchRequest) -> None:
         await git.run("update-index", "-z", "--index-info", stdin=entries)
         try:
             async with git.output(
-                "grep", "--cached", "--threads=1", "-Inz", *options, expect=(0, 1)
+                "grep", "--cached", "--threads=1", "-Inz", "--column", *options, expect=(0, 1)
             ) as output:
                 await _collect(output, share)
         except GitError as error:
             if not request.regex:
                 raise
-            raise invalid(f"That regular expression can't be used: {error}") from error
+            cause = str(error).rpartition("': ")[2].removeprefix("fatal: ").rstrip(".")
+            raise invalid(f"That regular expression can't be used: {cause}.") from error
+
+
+def _around(line: bytes, column: int) -> str:
+    """`column` counts bytes, from 1."""
+    text = line.decode(errors="replace").removesuffix("\r")
+    if len(text) <= MAX_LINE_CHARS:
+        return text
+    before = len(line[: column - 1].decode(errors="replace"))
+    if before > CHARS_BEFORE_A_MATCH:
+        text = f"…{text[before - CHARS_BEFORE_A_MATCH :]}"
+    return text if len(text) <= MAX_LINE_CHARS else f"{text[: MAX_LINE_CHARS - 1]}…"
 
 
 async def _collect(output: asyncio.StreamReader, share: _Share) -> None:
@@ -129,8 +166,7 @@ async def _collect(output: asyncio.StreamReader, share: _Share) -> None:
         unread, start = unread + chunk, 0
         while hit := _HIT.match(unread, start):
             share.last_path, start = hit[1], hit.end()
-            text = hit[3].decode(errors="replace").removesuffix("\r")[:MAX_LINE_CHARS]
-            path = hit[1].decode(errors="replace")
+            path, text = shown_path(hit[1]), _around(hit[4], int(hit[3]))
             share.matches.append(Match(path=path, line=int(hit[2]), text=text))
             if len(share.matches) > MAX_MATCHES:
                 return
