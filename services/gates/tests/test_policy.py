@@ -98,3 +98,18 @@ def test_a_wrong_file_changes_nothing_and_says_why(crewline, project):
     }.items():
         assert cause in crewline("policy", "import", "-", input=content, code=1).err
     assert crewline("policy", "export").json == EMPTY | {"deny": ["Terminal(curl)"]}
+
+
+@pytest.mark.parametrize("entry", ["WriteFile(secrets/)", "WriteFile(secrets)"])
+def test_denying_a_folder_denies_all_that_is_in_it(crewline, project, check, entry):
+    crewline("policy", "deny", entry)
+    for path in ("secrets/key", "./secrets/deep/key", "docs/../secrets/key"):
+        assert check(f"echo x > {path}", "--auto") == "deny"
+    assert check("echo x > secrets.md", "--auto") == "auto_approve"
+
+
+def test_only_a_slash_allows_a_whole_folder(crewline, project, check):
+    crewline("policy", "allow", "WriteFile(docs)")
+    assert check("echo x > docs/a.md") == "require_approval"
+    crewline("policy", "allow", "WriteFile(docs/)")
+    assert check("echo x > docs/a.md") == "auto_approve"

@@ -68,7 +68,7 @@ def test_a_wrong_setting_changes_nothing(crewline, project, tmp_path):
     (tmp_path / "key.pem").write_text("-----BEGIN PRIVATE KEY-----")
     (tmp_path / "der.crt").write_bytes(b"0\x82\x01\xff")
     for options, cause in [
-        (["--task-cap", "0"], "from 1"),
+        (["--task-cap", "0"], "task cap must be from $0.000001"),
         (["--mirror", "mirror.example/simple"], "host:port"),
         (["--variable", "A B=c"], "letters"),
         (["--variable", "A"], "A=VALUE"),

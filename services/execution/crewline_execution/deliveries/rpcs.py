@@ -20,6 +20,7 @@ from crewline_common.database import Row, Transaction, ring
 from crewline_common.errors import CrewlineError, invalid, not_found, wrong_state
 from crewline_execution import roster
 from crewline_execution.deliveries import records
+from crewline_execution.deliveries.discarding import discard_if_unused
 from crewline_execution.deliveries.status import with_status
 from crewline_execution.deliveries.tables import UNFINISHED, deliveries
 from crewline_execution.platform import Platform
@@ -202,6 +203,12 @@ class Deliveries:
         return pb.ReviseDeliveryResponse(
             delivery=await self._now(caller, row.id), task_key=chosen.task_key
         )
+
+    async def discard_project(
+        self, _: pb.DiscardProjectRequest, caller: Caller
+    ) -> pb.DiscardProjectResponse:
+        await discard_if_unused(self.platform, caller.scope.project_id)
+        return pb.DiscardProjectResponse()
 
     async def _find(self, caller: Caller, delivery_id: str) -> Row:
         return await records.find(self.platform.db, caller.scope.project_id, delivery_id)

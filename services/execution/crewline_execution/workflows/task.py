@@ -258,7 +258,7 @@ class TaskFlow(ChangeFlow[TaskState]):
         ):
             block.branch = branch
         elif name := await desks.keep_attempt(work, state.dev_run, state.attempt + 1):
-            block.diagnosis += f"\n\nThe work so far: `crewline code diff {name}`"
+            block.diagnosis += f"\n\nThe work so far is kept: `crewline code diff {name}`"
         request = tasks.BlockTaskRequest(
             project_id=self.project_id,
             key=self.key,

@@ -39,7 +39,7 @@ class Entry:
         if self.kind != need.kind or not self.words:
             return self.kind == need.kind
         if self.kind in GLOB_KINDS:
-            return bool(need.words) and fnmatchcase(need.words[0], self.words[0])
+            return bool(need.words) and _matches(need.words[0], self.words[0])
         return need.words[: len(self.words)] == self.words
 
     def exactly(self) -> "Entry":
@@ -55,21 +55,36 @@ class Entry:
             return False
 
 
+def _matches(name: str, pattern: str) -> bool:
+    """A pattern that ends in `/` is a folder, with all that is in it."""
+    if pattern.endswith("/"):
+        return fnmatchcase(f"{name}/", f"{pattern}*")
+    return fnmatchcase(name, pattern)
+
+
 def kind_of(action_type: str) -> str:
     return action_type.title().replace("_", "")
 
 
 def first_catch(entries: Sequence[Entry], needs: Iterable[Entry]) -> Entry | None:
-    """For `ask` and `deny`, which neither a program's path nor git's own options get round."""
+    """For `ask` and `deny`, which neither a program's path nor git's own options get round.
+
+    They also take a folder's bare name for the folder.
+    """
     by_verb = defaultdict(set)
     for need in needs if entries else ():
-        for form in (need, _plainly(need)):
+        for form in (need, _plainly(need), *_folders(need)):
             by_verb[_verb(form)].add(form)
     return next((e for e in entries if any(map(e.covers, by_verb[_verb(e)]))), None)
 
 
 def _verb(entry: Entry) -> tuple[str, ...]:
     return (entry.kind, *entry.words[:1]) if entry.kind in COMMAND_KINDS else (entry.kind,)
+
+
+def _folders(need: Entry) -> list[Entry]:
+    path = need.words[0][:MAX_ENTRY_LENGTH] if need.kind == "WriteFile" and need.words else ""
+    return [Entry(need.kind, (path[: slash.start()],)) for slash in re.finditer("/", path)]
 
 
 def _plainly(need: Entry) -> Entry:

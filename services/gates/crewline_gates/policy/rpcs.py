@@ -3,7 +3,7 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from crewline.common.v1.errors_pb2 import REASON_CEILING
+from crewline.common.v1.errors_pb2 import REASON_ALREADY_EXISTS, REASON_CEILING
 from crewline.common.v1.identity_pb2 import ROLE_DEVELOPER, Caller
 from crewline.gates.v1 import policy_pb2 as pb
 from crewline.gates.v1.actions_pb2 import Proposal, Terminal
@@ -64,14 +64,17 @@ class Policies:
         list_name = _LISTS.get(request.decision, "")
         entry = _storable(request.entry, list_name)
         async with editing_policy(tx, caller.scope.project_id) as policy:
-            lists = [getattr(policy.permissions, name) for name in _LISTS.values()]
-            holding = [entries for entries in lists if entry in entries]
+            lists = {name: getattr(policy.permissions, name) for name in _LISTS.values()}
+            holding = [name for name, entries in lists.items() if entry in entries]
             if not holding and not list_name:
                 raise not_found(f"The project has no `{entry}`. To override a usual one, `ask` it.")
-            for entries in holding:
-                entries.remove(entry)
+            for name in holding:
+                if request.only_if_absent and name != list_name:
+                    message = f"`{entry}` is set to {name} already, and stays so."
+                    raise CrewlineError(REASON_ALREADY_EXISTS, message)
+                lists[name].remove(entry)
             if list_name:
-                getattr(policy.permissions, list_name).append(entry)
+                lists[list_name].append(entry)
         await emit(tx, "permission.changed", policy.permissions, caller.actor, caller.scope)
         return pb.SetPermissionResponse(policy=_shown(policy))
 

@@ -8,17 +8,20 @@ from crewline.common.v1.identity_pb2 import Caller, Role, Scope
 from crewline.gates.v1 import projects_pb2 as pb
 from crewline.gates.v1.policy_pb2 import Policy
 from crewline_common.database import Database, Row, Transaction
-from crewline_common.errors import CrewlineError
+from crewline_common.errors import CrewlineError, wrong_state
 from crewline_common.events import emit
 from crewline_common.ids import new_id
 from crewline_common.repeats import transactional
+from crewline_common.tables import events
 from crewline_gates.areas.rpcs import seed_areas
+from crewline_gates.areas.tables import areas
 from crewline_gates.names import checked_name
 from crewline_gates.policy.tables import policies
 from crewline_gates.projects.settings import COMMANDS, changed, check_settings, with_defaults
 from crewline_gates.projects.tables import projects
 from crewline_gates.scopes import project_id_of
 from crewline_gates.workspaces.roles import role_of
+from crewline_gates.workspaces.tables import project_roles
 
 _PROJECT = sa.select(projects).where(projects.c.id == sa.bindparam("project_id"))
 
@@ -92,3 +95,19 @@ class Projects:
             mask = request.update_mask
             await emit(tx, "project.settings_changed", mask, caller.actor, caller.scope)
         return pb.UpdateSettingsResponse(project=_project(row, caller.role))
+
+    @transactional
+    async def delete_project(
+        self, _: pb.DeleteProjectRequest, caller: Caller, tx: Transaction
+    ) -> pb.DeleteProjectResponse:
+        this = {"project_id": project_id_of(caller)}
+        row = (await tx.execute(_PROJECT.with_for_update(), this)).one()
+        since = sa.select(events).filter_by(**this).where(events.c.type != "project.created")
+        if await tx.scalar(sa.select(since.exists())):
+            raise wrong_state(f"{row.name} is in use, so it stays.")
+        for table in (areas, policies, project_roles):
+            await tx.execute(table.delete().filter_by(**this))
+        await tx.execute(projects.delete().filter_by(id=row.id))
+        gone = pb.Project(id=row.id, workspace_id=row.workspace_id, name=row.name)
+        await emit(tx, "project.deleted", gone, caller.actor, caller.scope)
+        return pb.DeleteProjectResponse()

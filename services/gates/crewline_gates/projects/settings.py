@@ -7,6 +7,7 @@ from cryptography import x509
 
 from crewline.gates.v1 import projects_pb2 as pb
 from crewline_common.errors import invalid
+from crewline_common.money import exact_dollars
 
 COMMANDS = ("setup_command", "test_command", "start_command")
 MAX_BYTES = 512 * 1024
@@ -55,10 +56,12 @@ def check_settings(settings: pb.ProjectSettings) -> None:
     for field, value in settings.ListFields():
         if bounds := _RANGES.get(field.name):
             if not bounds[0] <= value <= bounds[1]:
-                raise invalid(f"{field.name} must be from {bounds[0]:,} to {bounds[1]:,}.")
+                shown = exact_dollars if field.name.endswith("_micros") else "{:,}".format
+                least, most = map(shown, bounds)
+                raise invalid(f"{_label(field.name)} must be from {least} to {most}.")
         elif field.name in COMMANDS and (len(value) > MAX_COMMAND_LENGTH or "\0" in value):
             raise invalid(
-                f"{field.name} must be text, of {MAX_COMMAND_LENGTH:,} characters at most."
+                f"{_label(field.name)} must be text, of {MAX_COMMAND_LENGTH:,} characters at most."
             )
     for name, value in settings.variables.items():
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
@@ -68,6 +71,10 @@ def check_settings(settings: pb.ProjectSettings) -> None:
             raise invalid(f"`{mirror}` isn't a mirror. Write `host` or `host:port`.")
     if settings.ca_certificate:
         _check_certificate(settings.ca_certificate)
+
+
+def _label(field: str) -> str:
+    return f"The {field.removesuffix('_micros').replace('_', ' ')}"
 
 
 def _check_certificate(pem: str) -> None:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
+from crewline.common.v1.errors_pb2 import REASON_ALREADY_EXISTS
 from crewline.common.v1.identity_pb2 import ROLE_OWNER, ROLE_VIEWER, Caller
 from crewline.gates.v1 import members_pb2 as pb
 from crewline.gates.v1.users_pb2 import User
+from crewline_common.access import role_name
 from crewline_common.database import Database, Transaction, lock
-from crewline_common.errors import invalid, not_found, wrong_state
+from crewline_common.errors import CrewlineError, invalid, not_found, wrong_state
 from crewline_common.events import emit
 from crewline_common.repeats import transactional
 from crewline_gates.identity.tables import users
@@ -36,6 +38,8 @@ class Members:
             raise invalid("A role is viewer, developer, maintainer or owner.")
         await lock(tx, caller.scope.workspace_id)
         user = await user_named(tx, request.user_name)
+        if request.only_if_absent:
+            await _refuse_holder_of_a_role(tx, caller, user, request.in_project_id)
         row = {"workspace_id": caller.scope.workspace_id, "user_id": user.id, "role": request.role}
         if request.in_project_id:
             await _member(tx, caller, user, request.in_project_id)
@@ -98,6 +102,15 @@ async def _member(tx: Transaction, caller: Caller, user: User, project_id: str =
             f"{user.name} isn't a member of the workspace. Add them with `crewline member set`."
         )
     return member
+
+
+async def _refuse_holder_of_a_role(
+    tx: Transaction, caller: Caller, user: User, project_id: str
+) -> None:
+    member = (await _members(tx, caller)).get(user.id, pb.Member())
+    if role := member.project_roles.get(project_id) if project_id else member.role:
+        message = f"{user.name} has the {role_name(role)} role already, and keeps it."
+        raise CrewlineError(REASON_ALREADY_EXISTS, message)
 
 
 async def _refuse_key_holder(tx: Transaction, caller: Caller, user: User) -> None:
