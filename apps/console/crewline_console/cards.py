@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from crewline.common.v1.errors_pb2 import REASON_NOT_FOUND
+from crewline.execution.v1.deliveries_pb2 import DELIVERY_STATUS_PAUSED, Delivery
 from crewline.execution.v1.inbox_pb2 import InboxItem
 from crewline.gates.v1.projects_pb2 import Project
 from crewline.gates.v1.registry_pb2 import DeclaredGate, ListGatesRequest
@@ -16,6 +17,7 @@ from crewline_console.guard import REFRESH
 from crewline_console.peers import Peers, unless
 from crewline_console.pipeline import Review, review
 from crewline_console.rendering import fingerprint
+from crewline_console.standing import Standing
 from crewline_console.visit import Visit
 
 
@@ -23,6 +25,8 @@ from crewline_console.visit import Visit
 class Card:
     project: Project
     item: InboxItem
+    delivery: Delivery
+    """Empty if it is of none that is unfinished."""
     diff: GetDiffResponse | None = None
     reviews: Sequence[Review] = ()
     unread: str = ""
@@ -33,11 +37,20 @@ class Card:
         """Changes with what the card says. An item's time is sometimes only when it was listed."""
         timeless = copy(self.item)
         timeless.ClearField("create_time")
-        return f"card-{fingerprint(timeless)}"
+        return f"card-{fingerprint(timeless)}{'-paused' * self.paused}"
+
+    @property
+    def paused(self) -> bool:
+        return self.delivery.status == DELIVERY_STATUS_PAUSED
 
 
-async def cards_of(visit: Visit, project: Project, items: Sequence[InboxItem]) -> list[Card]:
-    return list(await asyncio.gather(*(_card(visit, project, item) for item in items)))
+async def cards_of(visit: Visit, project: Project, standing: Standing) -> list[Card]:
+    deliveries = {delivery.id: delivery for delivery in standing.deliveries}
+    cards = (
+        Card(project, item, deliveries.get(item.scope.delivery_id, Delivery()))
+        for item in standing.items
+    )
+    return list(await asyncio.gather(*(_filled_in(visit, card) for card in cards)))
 
 
 async def reviews_of(
@@ -46,6 +59,7 @@ async def reviews_of(
     pull_request_ids: Sequence[str],
     asked: bool = False,
     merged: bool = False,
+    closed: bool = False,
 ) -> list[Review]:
     """Of those that were put before the gates, which a delivery's own pull request isn't."""
     registry = await _registry(peers)
@@ -56,23 +70,27 @@ async def reviews_of(
     found = await asyncio.gather(
         *(unless(peers.verdicts.GetPipeline(request), REASON_NOT_FOUND) for request in requests)
     )
-    return [review(registry, each.pipeline, asked=asked, merged=merged) for each in found if each]
+    return [
+        review(registry, each.pipeline, asked=asked, merged=merged, closed=closed)
+        for each in found
+        if each
+    ]
 
 
-async def _card(visit: Visit, project: Project, item: InboxItem) -> Card:
+async def _filled_in(visit: Visit, card: Card) -> Card:
     # A page that refreshes keeps the cards that it has, and names them.
-    shown = Card(project, item).id in visit.request.headers.get(REFRESH, "").split()
-    if shown or not item.action.proposal.HasField("git_merge"):
-        return Card(project, item)
-    merge = item.action.proposal.git_merge
+    shown = card.id in visit.request.headers.get(REFRESH, "").split()
+    if shown or not card.item.action.proposal.HasField("git_merge"):
+        return card
+    merge, project_id = card.item.action.proposal.git_merge, card.project.id
     head = merge.result_commit or merge.source_commit
     pull_requests = [*merge.included_pull_request_ids, merge.pull_request_id]
-    reviews = await reviews_of(visit.peers, project.id, pull_requests, asked=True)
-    request = GetDiffRequest(project_id=project.id, base=merge.target_commit, head=head)
+    reviews = await reviews_of(visit.peers, project_id, pull_requests, asked=True)
+    request = GetDiffRequest(project_id=project_id, base=merge.target_commit, head=head)
     try:
-        return Card(project, item, await visit.peers.code.GetDiff(request), reviews)
+        return replace(card, reviews=reviews, diff=await visit.peers.code.GetDiff(request))
     except CrewlineError as error:
-        return Card(project, item, reviews=reviews, unread=error.message)
+        return replace(card, reviews=reviews, unread=error.message)
 
 
 async def _registry(peers: Peers) -> Sequence[DeclaredGate] | None:

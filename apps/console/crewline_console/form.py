@@ -3,18 +3,15 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any
 
 from multidict import MultiMapping
 
 from crewline_common.errors import invalid
 from crewline_common.ids import new_id
-from crewline_common.money import MICROS_PER_USD
+from crewline_common.money import AmountError, read_usd
 
-# Number inputs send a point for the decimal mark, whatever the visitor's language.
-_AMOUNT = re.compile(r"\d{1,9}(\.\d{0,6})?|\.\d{1,6}", re.ASCII)
-_COUNT = re.compile(r"\d{1,9}", re.ASCII)
+_COUNT = re.compile(r"\d{1,9}|[1-9]\d{0,2}(,\d{3}){1,2}", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -34,12 +31,13 @@ class Form:
         """Zero if it is empty."""
         if not _COUNT.fullmatch(typed := self.text(name) or "0"):
             raise invalid(f"{typed[:40]!r} isn't a whole number.")
-        return int(typed)
+        return int(typed.replace(",", ""))
 
     def micros(self, name: str) -> int:
-        if not _AMOUNT.fullmatch(typed := self.text(name)):
-            raise invalid(f"{typed[:40]!r} isn't an amount of US dollars, such as 5 or 0.50.")
-        return int(Decimal(typed) * MICROS_PER_USD)
+        try:
+            return read_usd(self.text(name))
+        except AmountError as error:
+            raise invalid(str(error)) from None
 
     def optional_micros(self, name: str) -> int | None:
         return self.micros(name) if self.text(name) else None
@@ -50,7 +48,7 @@ class Form:
         prefix = enum.Name(0).removesuffix("UNSPECIFIED")
         key = prefix + (self.text(name).upper() or "UNSPECIFIED")
         if key not in values:
-            raise invalid(f"{self.text(name)[:40]!r} isn't a choice for {name}.")
+            raise invalid(f"{self.text(name)[:40]!r} isn't a choice here.")
         return values[key]
 
     @property

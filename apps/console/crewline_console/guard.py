@@ -1,5 +1,6 @@
 """What every request passes first, and how a failure is told."""
 
+import re
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
@@ -8,10 +9,10 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import Counter
 
-from crewline.common.v1.errors_pb2 import Reason
 from crewline_common.errors import CrewlineError
 from crewline_console.keys import SETTINGS
 from crewline_console.rendering import page, wants_json
+from crewline_console.wording import explained
 
 HEALTH = "/healthz"
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -30,6 +31,7 @@ HEADERS = {
 }
 REQUESTS = Counter("crewline_console_requests", "Pages opened and forms sent by people.")
 
+_SESSION = re.compile(r"^/s/\w+")
 _STATUSES = {
     grpc.StatusCode.INVALID_ARGUMENT: HTTPStatus.BAD_REQUEST,
     grpc.StatusCode.UNAUTHENTICATED: HTTPStatus.UNAUTHORIZED,
@@ -37,16 +39,6 @@ _STATUSES = {
     grpc.StatusCode.NOT_FOUND: HTTPStatus.NOT_FOUND,
     grpc.StatusCode.UNAVAILABLE: HTTPStatus.SERVICE_UNAVAILABLE,
     grpc.StatusCode.INTERNAL: HTTPStatus.INTERNAL_SERVER_ERROR,
-}
-# The services' messages name commands. These say where the same is done here.
-ADVICE = {
-    Reason.REASON_NO_MODEL_BOUND: "Add a key in the workspace's settings, or choose a model.",
-    Reason.REASON_PROVIDER_KEY_MISSING: "Keys are in the workspace's settings.",
-    Reason.REASON_MODEL_LACKS_TOOLS: "Tick “Fit for agents” to see the models that qualify.",
-    Reason.REASON_MODEL_INACTIVE: "An owner can switch it on in the catalogue.",
-    Reason.REASON_MODEL_UNPRICED: "An owner can enter its prices in the catalogue.",
-    Reason.REASON_MODEL_UNAVAILABLE: "Choose one that isn't marked unavailable.",
-    Reason.REASON_FREE_ROUTING_ALIAS: "Choose the model that the alias stands for.",
 }
 
 
@@ -68,8 +60,7 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         return await handler(request)
     except CrewlineError as error:
         status = _STATUSES.get(error.code, HTTPStatus.CONFLICT)
-        message = f"{error.message} {ADVICE.get(error.reason, '')}".strip()
-        return _failure(request, status, message, error.reason_name)
+        return _failure(request, status, explained(error), error.reason_name)
     except web.HTTPClientError as error:
         stock = error.text == f"{error.status}: {error.reason}"
         message = "There is no such page." if stock else error.text or ""
@@ -105,6 +96,6 @@ def _failure(
     if wants_json(request) or request.path == "/signin/ticket":
         return web.json_response({"error": message, "reason": reason}, status=status)
     if status == HTTPStatus.UNAUTHORIZED:
-        destination = request.path_qs if request.method == "GET" else "/"
+        destination = _SESSION.sub("", request.path_qs) if request.method == "GET" else "/"
         return page("signin.html", status, problem=message, destination=destination)
     return page("failure.html", status, heading=status.phrase, message=message)

@@ -17,6 +17,7 @@ from crewline.gates.v1.members_pb2_grpc import MemberServiceStub
 from crewline.gates.v1.policy_pb2_grpc import PolicyServiceStub
 from crewline.gates.v1.projects_pb2_grpc import ProjectServiceStub
 from crewline.gates.v1.registry_pb2_grpc import RegistryServiceStub
+from crewline.gates.v1.tokens_pb2_grpc import TokenServiceStub
 from crewline.gates.v1.users_pb2_grpc import UserServiceStub
 from crewline.gates.v1.verdicts_pb2_grpc import VerdictServiceStub
 from crewline.gates.v1.workspaces_pb2_grpc import WorkspaceServiceStub
@@ -25,6 +26,7 @@ from crewline.git.v1.pull_requests_pb2_grpc import PullRequestServiceStub
 from crewline.git.v1.repositories_pb2_grpc import RepositoryServiceStub
 from crewline.llm.v1.bindings_pb2_grpc import BindingServiceStub
 from crewline.llm.v1.catalog_pb2_grpc import CatalogServiceStub
+from crewline.llm.v1.chat_pb2_grpc import ChatServiceStub
 from crewline.llm.v1.limits_pb2_grpc import LimitServiceStub
 from crewline.llm.v1.providers_pb2_grpc import ProviderServiceStub
 from crewline.llm.v1.reports_pb2_grpc import ReportServiceStub
@@ -43,6 +45,7 @@ class Peers:
             for name in ("gates", "llm-gateway", "git", "backlog", "execution")
         ]
         self.users = UserServiceStub(gates)
+        self.tokens = TokenServiceStub(gates)
         self.workspaces = WorkspaceServiceStub(gates)
         self.members = MemberServiceStub(gates)
         self.projects = ProjectServiceStub(gates)
@@ -53,6 +56,7 @@ class Peers:
         self.providers = ProviderServiceStub(llm)
         self.catalog = CatalogServiceStub(llm)
         self.bindings = BindingServiceStub(llm)
+        self.chat = ChatServiceStub(llm)
         self.limits = LimitServiceStub(llm)
         self.reports = ReportServiceStub(llm)
         self.repositories = RepositoryServiceStub(git)

@@ -45,6 +45,7 @@ def review(
     *,
     asked: bool = False,
     merged: bool = False,
+    closed: bool = False,
 ) -> Review:
     """`registry` is None if it can't be read. `asked`: a merge that holds it awaits the user."""
     kind = "infra" if pipeline.infra else "task"
@@ -53,8 +54,11 @@ def review(
         ids = [gate.id for gate in registry if kind in gate.pipelines and not gate.planned]
     labelled = [_STAGES[each] for each in ids if each in _STAGES]
     approval: State = "current" if asked else "ahead"
-    if pipeline.state == pb.PIPELINE_STATE_AWAITING_USER:
+    if pipeline.state == pb.PIPELINE_STATE_AWAITING_USER and not closed:
         approval = "passed" if merged else "current"
+    elif merged or closed:
+        # It will never be asked for: a task that lands on its delivery's branch needs none.
+        labelled = [(label, gate) for label, gate in labelled if gate]
     stages = [
         Stage(label, _state(pipeline, gate) if gate else approval) for label, gate in labelled
     ]

@@ -4,7 +4,6 @@ import hashlib
 import re
 import zlib
 from collections.abc import Mapping
-from decimal import Decimal
 from http import HTTPStatus
 from urllib.parse import quote, urlencode
 
@@ -16,15 +15,17 @@ from markupsafe import Markup, escape
 
 from crewline.common.v1.identity_pb2 import ACTOR_KIND_SYSTEM, Role
 from crewline.execution.v1.timeline_pb2 import Entry
-from crewline.llm.v1.reports_pb2 import Spend
 from crewline_common.access import role_name
 from crewline_common.agents import readable_arguments
-from crewline_common.money import MICROS_PER_USD, dollars
+from crewline_common.money import dollars, exact_dollars
+from crewline_common.spend import PAYERS, cost, month_of, name_of, total_of
 from crewline_common.visible import exactly, visible
 from crewline_console.diffs import diff_blocks
+from crewline_console.wording import in_our_words
 
 MOST_MARKDOWN_CHARACTERS = 20_000
 HUES = 8
+_QUOTING_COMMANDS = ("tool.", "proposed_action.", "tests.")
 _QUOTED = re.compile(r"`([^`\n]+)`")
 
 # Lists, emphasis and code only. A model's words load nothing, lead nowhere and hide nothing.
@@ -67,7 +68,7 @@ def _with_code(text: str) -> Markup:
     return Markup(_QUOTED.sub(r"<code>\1</code>", str(escape(visible(text)))))
 
 
-def _word(message: Message, field: str) -> str:
+def word(message: Message, field: str) -> str:
     """An enum field's value without its prefix, such as `awaiting_merge`. Empty if unspecified."""
     values = message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number  # type: ignore[union-attr]
     if not (number := getattr(message, field)) or number not in values:
@@ -75,8 +76,19 @@ def _word(message: Message, field: str) -> str:
     return str(values[number].name.removeprefix(values[0].name.removesuffix("UNSPECIFIED")).lower())
 
 
-def _cost(spend: Spend) -> str:
-    return "~" * bool(spend.estimated_calls) + dollars(spend.cost_micros)
+def typed_amount(micros: int) -> str:
+    """As it stands in a box."""
+    return exact_dollars(micros).removeprefix("$").replace(",", "")
+
+
+def _told(text: str) -> Markup:
+    return _with_code(in_our_words(text))
+
+
+def _entry_text(entry: Entry) -> Markup | str:
+    if entry.event.type.startswith(_QUOTING_COMMANDS):
+        return entry.text
+    return _told(entry.text)
 
 
 def _author(entry: Entry) -> str:
@@ -102,23 +114,31 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals |= {
     "url": lambda path, /, **query: _url(path, query),
+    "PAYERS": PAYERS,
     "ROLES": [role_name(role) for role in Role.values() if role],
 }
 _TEMPLATES.filters |= {
-    "amount": lambda micros: f"{Decimal(micros) / MICROS_PER_USD:f}",
+    "amount": typed_amount,
     "arguments": readable_arguments,
     "author": _author,
-    "cost": _cost,
+    "cost": cost,
     "counted": lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
     "diff_blocks": diff_blocks,
     "dollars": dollars,
+    "entry_text": _entry_text,
+    "exact_dollars": exact_dollars,
     "exactly": exactly,
     "fingerprint": fingerprint,
     "hue": lambda name: zlib.crc32(name.encode()) % HUES,
+    "month_of": month_of,
+    "name_of": name_of,
     "number": "{:,}".format,
     "prose": _prose,
     "role_name": role_name,
     "spaced": lambda word: word.replace("_", " "),
+    "told": _told,
+    "total_of": total_of,
+    "verbatim": escape,
     "with_code": _with_code,
-    "word": _word,
+    "word": word,
 }

@@ -7,6 +7,7 @@ import secrets
 from cachetools import TTLCache
 from cryptography.fernet import Fernet, InvalidToken
 
+COOKIE = "crewline_session"
 TICKET_SECONDS = 300
 SESSION_SECONDS = 14 * 24 * 3600
 
@@ -15,10 +16,8 @@ class Seals:
     def __init__(self, secret: str) -> None:
         self._secret = secret.encode()
         self._tickets = Fernet(base64.urlsafe_b64encode(self._derive("ticket")))
-        self._cookies = Fernet(base64.urlsafe_b64encode(self._derive("cookie")))
+        self._cookies = Fernet(base64.urlsafe_b64encode(self._derive("session")))
         self._redeemed: TTLCache[str, bool] = TTLCache(10_000, TICKET_SECONDS)
-        # A browser doesn't keep one host's cookies apart by port, and each home has a console.
-        self.cookie_name = f"crewline_{self._derive('name').hex()[:8]}"
 
     def ticket(self, token: str) -> str:
         return self._tickets.encrypt(f"{secrets.token_hex(16)} {token}".encode()).decode()
@@ -36,6 +35,14 @@ class Seals:
 
     def token_in(self, cookie: str) -> str:
         return _opened(self._cookies, cookie, SESSION_SECONDS)
+
+    def root(self, token: str) -> str:
+        """The path that a session's pages are under, and to which its cookie is confined.
+
+        A browser sends a host's cookies to all of its ports, but only for their path. No other
+        server on this host can guess this one.
+        """
+        return f"/s/{self._derive(f'root {token}').hex()[:32]}"
 
     def csrf(self, token: str) -> str:
         return self._derive(f"csrf {token}").hex()

@@ -10,7 +10,7 @@ from crewline_common.clients import acting_with
 from crewline_common.errors import CrewlineError
 from crewline_console.keys import PEERS, SEALS, SETTINGS
 from crewline_console.rendering import page
-from crewline_console.seals import SESSION_SECONDS
+from crewline_console.seals import COOKIE, SESSION_SECONDS
 from crewline_console.visit import Screens, Visit
 
 routes = web.RouteTableDef()
@@ -36,6 +36,13 @@ async def follow_link(request: web.Request) -> web.Response:
     return _signed_in(request, token, "/")
 
 
+@routes.get("/")
+@routes.get("/{kind:p|w}/{rest:.*}")
+async def outside_a_session(_: web.Request) -> web.Response:
+    """The page's script goes on to the same address in the browser's session, if it has one."""
+    raise web.HTTPUnauthorized(text="You aren't signed in.")
+
+
 @routes.post("/signin")
 async def sign_in(request: web.Request) -> web.Response:
     form = await request.post()
@@ -48,7 +55,7 @@ async def sign_in(request: web.Request) -> web.Response:
 @screens.post("/signout")
 async def sign_out(visit: Visit) -> web.Response:
     response = visit.done(go_to="/signin")
-    response.del_cookie(visit.request.app[SEALS].cookie_name)
+    response.del_cookie(COOKIE, path=visit.root)
     return response
 
 
@@ -63,10 +70,12 @@ async def _checked(request: web.Request, token: str) -> str:
 
 def _signed_in(request: web.Request, token: str, destination: str) -> web.Response:
     seals, public = request.app[SEALS], request.app[SETTINGS].console_url
-    response = web.Response(status=HTTPStatus.SEE_OTHER, headers={"Location": destination})
+    root = seals.root(token)
+    response = web.Response(status=HTTPStatus.SEE_OTHER, headers={"Location": root + destination})
     response.set_cookie(
-        seals.cookie_name,
+        COOKIE,
         seals.cookie(token),
+        path=root,
         max_age=SESSION_SECONDS,
         httponly=True,
         samesite="Lax",

@@ -8,52 +8,90 @@ from crewline.common.v1.errors_pb2 import REASON_NOT_FOUND, REASON_UNAVAILABLE
 from crewline.execution.v1 import deliveries_pb2 as pb
 from crewline.execution.v1.inbox_pb2 import InboxItem, ListInboxRequest
 from crewline.llm.v1.limits_pb2 import LIMIT_KIND_DELIVERY, GetLimitRequest
-from crewline.llm.v1.reports_pb2 import GetDeliverySpendRequest, GetDeliverySpendResponse
+from crewline.llm.v1.reports_pb2 import ListDeliveryCostsRequest, Spend
 from crewline_common.errors import CrewlineError
 from crewline_console.peers import Peers, unless
 
-_ENDED = (pb.DELIVERY_STATUS_MERGED, pb.DELIVERY_STATUS_CANCELLED)
+ENDED = (pb.DELIVERY_STATUS_MERGED, pb.DELIVERY_STATUS_CANCELLED)
+
+
+@dataclass(frozen=True)
+class Costed:
+    delivery: pb.Delivery
+    spend: Spend
+    cap_micros: int
+
+    @property
+    def unfinished(self) -> bool:
+        return self.delivery.status not in ENDED
+
+
+@dataclass(frozen=True)
+class Costs:
+    rows: Sequence[Costed] = ()
+    total: Spend = field(default_factory=Spend)
+    """Of all the project's deliveries."""
+    others: Spend = field(default_factory=Spend)
 
 
 @dataclass(frozen=True)
 class Standing:
-    delivery: pb.Delivery | None = None
-    """The newest that is unfinished, or else the newest."""
+    costs: Costs = field(default_factory=Costs)
+    """Of every delivery that is unfinished, newest first, or else of the newest."""
     items: Sequence[InboxItem] = ()
-    spend: GetDeliverySpendResponse = field(default_factory=GetDeliverySpendResponse)
-    cap_micros: int = 0
     outage: str = ""
     """Why none of this is known. Pages that don't need it work regardless."""
 
     @property
+    def deliveries(self) -> list[pb.Delivery]:
+        return [row.delivery for row in self.costs.rows]
+
+    @property
     def unfinished(self) -> bool:
-        return self.delivery is not None and self.delivery.status not in _ENDED
+        return any(row.unfinished for row in self.costs.rows)
 
 
 async def read_standing(peers: Peers, project_id: str) -> Standing:
     try:
-        return await _read(peers, project_id)
+        costs, inbox = await asyncio.gather(
+            _current(peers, project_id),
+            peers.inbox.ListInbox(ListInboxRequest(project_id=project_id)),
+        )
     except CrewlineError as error:
         if error.reason != REASON_UNAVAILABLE:
             raise
         return Standing(outage=error.message)
+    return Standing(costs, inbox.items)
 
 
-async def _read(peers: Peers, project_id: str) -> Standing:
-    newest = peers.deliveries.GetDelivery(pb.GetDeliveryRequest(project_id=project_id))
-    found, inbox = await asyncio.gather(
-        unless(newest, REASON_NOT_FOUND),
-        peers.inbox.ListInbox(ListInboxRequest(project_id=project_id)),
-    )
-    if not found:
-        return Standing(items=inbox.items)
-    delivery = found.delivery
-    limit = GetLimitRequest(project_id=project_id, kind=LIMIT_KIND_DELIVERY, subject_id=delivery.id)
-    spend, cap = await asyncio.gather(
-        peers.reports.GetDeliverySpend(
-            GetDeliverySpendRequest(project_id=project_id, delivery_id=delivery.id)
+async def costs_of(peers: Peers, project_id: str, deliveries: Sequence[pb.Delivery]) -> Costs:
+    ids = [delivery.id for delivery in deliveries]
+    costs, caps = await asyncio.gather(
+        peers.reports.ListDeliveryCosts(
+            ListDeliveryCostsRequest(project_id=project_id, delivery_ids=ids)
         ),
-        unless(peers.limits.GetLimit(limit), REASON_NOT_FOUND),
+        asyncio.gather(*(_cap(peers, delivery) for delivery in deliveries)),
     )
-    cap_micros = cap.limit.limit_micros if cap else delivery.budget_micros
-    return Standing(delivery, inbox.items, spend, cap_micros)
+    spent = {line.name: line.spend for line in costs.deliveries}
+    rows = [
+        Costed(delivery, spent.get(delivery.id, Spend()), cap)
+        for delivery, cap in zip(deliveries, caps, strict=True)
+    ]
+    return Costs(rows, costs.total, costs.others)
+
+
+async def _current(peers: Peers, project_id: str) -> Costs:
+    request = pb.ListDeliveriesRequest(project_id=project_id, unfinished=True)
+    if unfinished := (await peers.deliveries.ListDeliveries(request)).deliveries:
+        return await costs_of(peers, project_id, unfinished)
+    newest = peers.deliveries.GetDelivery(pb.GetDeliveryRequest(project_id=project_id))
+    found = await unless(newest, REASON_NOT_FOUND)
+    return await costs_of(peers, project_id, [found.delivery]) if found else Costs()
+
+
+async def _cap(peers: Peers, delivery: pb.Delivery) -> int:
+    request = GetLimitRequest(
+        project_id=delivery.project_id, kind=LIMIT_KIND_DELIVERY, subject_id=delivery.id
+    )
+    found = await unless(peers.limits.GetLimit(request), REASON_NOT_FOUND)
+    return found.limit.limit_micros if found else delivery.budget_micros

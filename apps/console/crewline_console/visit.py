@@ -20,8 +20,11 @@ from crewline_console.keys import PEERS, SEALS
 from crewline_console.peers import Peers
 from crewline_console.rendering import page, wants_json
 from crewline_console.roles import Controls
+from crewline_console.seals import COOKIE
 from crewline_console.standing import Standing, read_standing
+from crewline_console.wording import in_our_words
 
+ROOT = "/s/{session}"
 PROJECT = "/p/{project}"
 WORKSPACE = "/w/{workspace}"
 
@@ -37,6 +40,8 @@ class Visit:
     peers: Peers
     form: Form
     """What was posted, or else the query."""
+    root: str
+    """The session's own path, with which every address starts."""
     csrf: str
     user: User
     workspaces: Sequence[Workspace]
@@ -46,7 +51,11 @@ class Visit:
 
     @property
     def base(self) -> str:
-        return f"/p/{self.project.id}" if self.project.id else f"/w/{self.workspace.id}"
+        return f"{self.root}/p/{self.project.id}" if self.project.id else self.home
+
+    @property
+    def home(self) -> str:
+        return f"{self.root}/w/{self.workspace.id}"
 
     @property
     def where(self) -> Where:
@@ -68,8 +77,8 @@ class Visit:
     def done(self, notice: str = "", go_to: str = "") -> web.Response:
         """Ends a form. The page that sent it refreshes itself, unless it is to go elsewhere."""
         if wants_json(self.request):
-            return web.json_response({"notice": notice, "go_to": go_to})
-        back = self.request.headers.get("Referer", "/")
+            return web.json_response({"notice": in_our_words(notice), "go_to": go_to})
+        back = self.request.headers.get("Referer", f"{self.root}/")
         return web.Response(status=HTTPStatus.SEE_OTHER, headers={"Location": go_to or back})
 
 
@@ -89,18 +98,20 @@ class Screens(list[web.RouteDef]):
         def add(screen: Screen) -> Screen:
             async def handle(request: web.Request) -> web.StreamResponse:
                 seals = request.app[SEALS]
-                if not (token := seals.token_in(request.cookies.get(seals.cookie_name, ""))):
+                token = seals.token_in(request.cookies.get(COOKIE, ""))
+                root = ROOT.format_map(request.match_info)
+                if not (token and hmac.compare_digest(root.encode(), seals.root(token).encode())):
                     raise web.HTTPUnauthorized(text="You aren't signed in.")
                 with acting_with(token):
-                    return await screen(await _admit(request, seals.csrf(token)))
+                    return await screen(await _admit(request, root, seals.csrf(token)))
 
-            self.extend(web.route(method, path, handle) for path in paths)
+            self.extend(web.route(method, ROOT + path, handle) for path in paths)
             return screen
 
         return add
 
 
-async def _admit(request: web.Request, csrf: str) -> Visit:
+async def _admit(request: web.Request, root: str, csrf: str) -> Visit:
     form = Form(request.query)
     if request.method == "POST":
         form = Form(await request.post())
@@ -120,4 +131,6 @@ async def _admit(request: web.Request, csrf: str) -> Visit:
     workspace = next((each for each in listed.workspaces if each.id == wanted), Workspace())
     if wanted and not workspace.id:
         raise not_found("There is no such workspace, or you aren't in it.")
-    return Visit(request, peers, form, csrf, current.user, listed.workspaces, workspace, project)
+    return Visit(
+        request, peers, form, root, csrf, current.user, listed.workspaces, workspace, project
+    )

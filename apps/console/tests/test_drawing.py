@@ -8,6 +8,7 @@ from crewline.gates.v1.registry_pb2 import DeclaredGate
 from crewline_console.diffs import diff_blocks
 from crewline_console.module_map import lay_out
 from crewline_console.pipeline import review
+from crewline_console.wording import in_our_words
 
 
 def gate(name, planned=False):
@@ -38,7 +39,8 @@ def test_the_pipeline_is_the_registrys(registry, labels):
     [
         ("AWAITING_QA", [], {}, "current ahead ahead"),
         ("CHANGES_REQUESTED", ["APPROVED", "CHANGES_REQUESTED"], {}, "passed failed ahead"),
-        ("LANDING", ["APPROVED", "APPROVED"], {"merged": True}, "passed passed ahead"),
+        ("LANDING", ["APPROVED", "APPROVED"], {"merged": True}, "passed passed"),
+        ("AWAITING_USER", ["APPROVED", "APPROVED"], {"closed": True}, "passed passed"),
         ("LANDING", ["APPROVED", "APPROVED"], {"asked": True}, "passed passed current"),
         ("AWAITING_USER", ["APPROVED", "APPROVED"], {"merged": True}, "passed passed passed"),
     ],
@@ -71,3 +73,24 @@ def test_a_module_is_drawn_above_what_it_uses():
     assert place["web"].y < place["api"].y == place["cli"].y < place["store"].y
     assert place["api"].x + diagram.box_width < place["cli"].x
     assert len(diagram.arrows) == 4
+
+
+@pytest.mark.rule("CL-56")
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        (
+            "Delivery dlv_7 has spent $0.50. Raise it with `crewline budget set 1.00 -p a`.",
+            "The delivery has spent $0.50.",
+        ),
+        (
+            "Nothing runs until you decide on the plan: `crewline repo show`.",
+            "Nothing runs until you decide on the plan. "
+            "A repository is set up from the command line.",
+        ),
+        ("It failed.\n\n`crewline log` lists them. Try again.", "It failed.\n\nTry again."),
+        ("`make` failed. See dlv_7.", "`make` failed. See dlv_7."),
+    ],
+)
+def test_a_services_message_loses_its_commands_and_keeps_the_rest(written, shown):
+    assert in_our_words(written) == shown

@@ -10,15 +10,12 @@ from crewline.execution.v1.timeline_pb2 import WEIGHT_PROGRESS, ListTimelineRequ
 from crewline.execution.v1.timeline_pb2_grpc import TimelineServiceStub
 from crewline_standin import call
 from harness.backlog import Planner
+from harness.pages import card, say_yes
 from harness.people import unique
 from harness.small_task import start_a_task
 
 HOSTILE = '<img src=x onerror="owned=1"><script>owned=1</script>{{7*7}}'
 DONE = call("report_done", summary=f"Done. {HOSTILE}")
-
-
-def card(page, kind):
-    return page.locator(f".card[data-type={kind}]")
 
 
 def assert_all_is_text(page):
@@ -149,7 +146,10 @@ def test_the_inbox_is_worked_by_keyboard_and_several_at_once(page, cluster, proj
     page.keyboard.press("Enter")
     expect(page.locator(".card")).to_have_count(3)
 
-    page.keyboard.type("jxjjxa")
+    page.keyboard.type("jxjjx")
+    page.keyboard.press("Control+Enter")
+    expect(page.get_by_role("dialog")).to_contain_text("Take the suggestion: Question 4?")
+    say_yes(page)
     expect(page.locator("#toasts")).to_contain_text("Approved 2 of 2.")
     expect(page.locator(".card h2")).to_have_text(["Question 3?"])
     answers = [each.answer for each in po.ListOpenQuestions(include_answered=True).questions]
@@ -177,7 +177,7 @@ def test_one_failure_among_several_holds_up_no_other(client, cluster, project):
         "/decide", decision="approve", item=[f"{project.id}/Q-9", f"{project.id}/Q-1"]
     )
 
-    assert answer.json["error"].startswith("Approved 1 of 2. Nothing called Q-9 waits.")
+    assert answer.json["error"].startswith("Approved 1 of 2. That no longer waits.")
     assert not po.ListOpenQuestions().questions
 
 
@@ -234,15 +234,16 @@ def test_work_is_started_paused_and_unblocked_from_the_page(page, crewline, boun
 
     page.locator(".agent", has_text="Working").filter(has_text="dev-").first.click()
     expect(page.locator("#transcript")).to_contain_text("In English.")
-    page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Cancel").click()
-    thinking.release()
+    say_yes(page)
     expect(page.locator("[data-status]")).to_have_text("Cancelled")
 
 
 def test_an_adoption_that_failed_can_be_tried_again(client, workspace, crewline, github, folder):
     form = {"url": github.account.publish(folder), "budget": "5"}
-    assert "forge connect" in client.post(f"/w/{workspace.id}/projects", **form).json["error"]
+    refusal = client.post(f"/w/{workspace.id}/projects", **form).json["error"]
+    assert "connects a forge" in refusal and "crewline" not in refusal
+    assert crewline("project", "list", "--json").json == []
     github.account.connect(crewline)
 
     page = client.post(f"/w/{workspace.id}/projects", **form).json["go_to"]

@@ -38,6 +38,11 @@ class Slot:
         """What is bound at this very level, whether or not it is in effect."""
         return self.resolved.chain[-1].binding.model
 
+    @property
+    def least_role(self) -> str:
+        """To change it. The other agents follow `creative`."""
+        return "developer" if self.level == "agent" and self.subject != "creative" else "maintainer"
+
 
 @screens.get(*MODELS)
 async def models(visit: Visit) -> web.Response:

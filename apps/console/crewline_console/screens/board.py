@@ -33,7 +33,7 @@ async def board(visit: Visit) -> web.Response:
     peers, project_id = visit.peers, visit.project.id
     standing = await visit.standing()
     team, devs, tasks, stories, rules, found = await asyncio.gather(
-        read_team(peers, project_id, standing),
+        read_team(peers, standing.deliveries),
         peers.runs.ListDevAgents(ListDevAgentsRequest(project_id=project_id)),
         peers.tasks.ListTasks(ListTasksRequest(project_id=project_id)),
         peers.stories.ListStories(ListStoriesRequest(project_id=project_id)),
@@ -42,7 +42,7 @@ async def board(visit: Visit) -> web.Response:
     )
     columns: dict[int, list[Task]] = {status: [] for status in TaskStatus.values() if status}
     progress = {story.key: [0, 0] for story in stories.stories}
-    for task in sorted(tasks.tasks, key=lambda task: not task.HasField("block")):
+    for task in sorted(tasks.tasks, key=lambda task: (not task.HasField("block"), task.released)):
         columns[task.status].append(task)
         if counts := progress.get(task.story_key):
             counts[0] += task.status == TASK_STATUS_DONE

@@ -1,10 +1,19 @@
 """Budgets and caps."""
 
+import asyncio
 from collections.abc import Sequence
 
 from aiohttp import web
 
+from crewline.common.v1.errors_pb2 import REASON_UNAVAILABLE
+from crewline.execution.v1.deliveries_pb2 import ListDeliveriesRequest
+from crewline.execution.v1.sessions_pb2 import ListSessionsRequest
+from crewline.gates.v1.tokens_pb2 import ListProjectTokensRequest
 from crewline.llm.v1 import limits_pb2 as pb
+from crewline_common.money import exact_dollars
+from crewline_common.spend import token_name
+from crewline_console.peers import unless
+from crewline_console.standing import Standing
 from crewline_console.visit import PROJECT, WORKSPACE, Screens, Visit
 
 # Each task has two caps, which would bury these. One that is reached comes to the inbox.
@@ -20,18 +29,50 @@ _LISTED = [
 screens = Screens()
 
 
-async def list_limits(visit: Visit) -> Sequence[pb.Limit]:
+async def list_limits(visit: Visit, standing: Standing) -> Sequence[pb.Limit]:
+    """A delivery that has ended has its cap on the page of deliveries."""
     request = pb.ListLimitsRequest(**visit.where, kinds=_LISTED)
-    return (await visit.peers.limits.ListLimits(request)).limits
+    limits = (await visit.peers.limits.ListLimits(request)).limits
+    current = {delivery.id for delivery in standing.deliveries}
+    return [
+        each for each in limits if each.kind != pb.LIMIT_KIND_DELIVERY or each.subject_id in current
+    ]
+
+
+async def read_names(visit: Visit) -> dict[str, str]:
+    """Of the project's tokens, deliveries and sessions, by their ids."""
+    if not (project_id := visit.project.id):
+        return {}
+    peers = visit.peers
+    tokens, deliveries, sessions = await asyncio.gather(
+        peers.tokens.ListProjectTokens(ListProjectTokensRequest(project_id=project_id)),
+        unless(
+            peers.deliveries.ListDeliveries(ListDeliveriesRequest(project_id=project_id)),
+            REASON_UNAVAILABLE,
+        ),
+        unless(
+            peers.sessions.ListSessions(ListSessionsRequest(project_id=project_id)),
+            REASON_UNAVAILABLE,
+        ),
+    )
+    names = {each.id: each.title for each in (deliveries.deliveries if deliveries else ())}
+    for session in sessions.sessions if sessions else ():
+        opened = f"{session.create_time.ToDatetime():%b %-d}"
+        names[session.id] = f"{names.get(session.delivery_id, 'Advice')}, {opened}"
+    for token in tokens.tokens:
+        revoked = " (revoked)" * token.HasField("revoke_time")
+        names[token.id] = token_name(token.name, token.id) + revoked
+    return names
 
 
 @screens.get(f"{PROJECT}/settings/budgets", f"{WORKSPACE}/settings/budgets")
 async def budgets(visit: Visit) -> web.Response:
-    limits = await list_limits(visit)
+    standing = await visit.standing()
+    limits, names = await asyncio.gather(list_limits(visit, standing), read_names(visit))
     kind = pb.LIMIT_KIND_PROJECT if visit.project.id else pb.LIMIT_KIND_WORKSPACE
     own = next((limit for limit in limits if limit.kind == kind), None)
     others = [limit for limit in limits if limit.kind != kind]
-    return await visit.page("budgets.html", own=own, others=others)
+    return await visit.page("budgets.html", standing=standing, own=own, others=others, names=names)
 
 
 @screens.post(f"{PROJECT}/settings/budgets", f"{WORKSPACE}/settings/budgets")
@@ -43,7 +84,7 @@ async def set_limit(visit: Visit) -> web.Response:
             pb.RemoveLimitRequest(**visit.where, kind=kind, subject_id=subject)
         )
         return visit.done("The limit is gone.")
-    await limits.SetLimit(
+    saved = await limits.SetLimit(
         pb.SetLimitRequest(
             **visit.where,
             kind=kind,
@@ -53,4 +94,4 @@ async def set_limit(visit: Visit) -> web.Response:
             monthly=form.ticked("monthly") if form.texts("monthly") else None,
         )
     )
-    return visit.done("Saved.")
+    return visit.done(f"Saved: {exact_dollars(saved.limit.limit_micros)}.")

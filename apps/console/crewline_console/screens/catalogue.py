@@ -1,9 +1,10 @@
 """Providers' keys, and the models that a workspace has switched on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from aiohttp import web
 
+from crewline.common.v1.errors_pb2 import REASON_PROVIDER_AUTH
 from crewline.llm.v1 import catalog_pb2 as pb
 from crewline.llm.v1.bindings_pb2 import (
     BINDING_LEVEL_WORKSPACE,
@@ -18,6 +19,7 @@ from crewline.llm.v1.providers_pb2 import (
     SetProviderRequest,
 )
 from crewline_common.errors import CrewlineError
+from crewline_common.money import exact_dollars
 from crewline_console.roles import least_role
 from crewline_console.visit import WORKSPACE, Screens, Visit
 
@@ -51,19 +53,24 @@ async def set_key(visit: Visit) -> web.Response:
     provider = (await visit.peers.providers.SetProvider(request)).provider
     if not provider.ready or visit.role < least_role("llm.CatalogService.SyncModels"):
         return visit.done("Saved.")
-    return visit.done(f"Saved. {await _sync(visit, name)} {await _adopt(visit, provider)}")
+    (synced,) = await _sync(visit, name)
+    if synced.reason == REASON_PROVIDER_AUTH:
+        raise CrewlineError(synced.reason, f"It is saved, but can't be used. {synced.error}")
+    return visit.done(f"Saved. {_outcome(synced)} {await _adopt(visit, provider)}")
 
 
 @screens.get(CATALOGUE)
 async def catalogue(visit: Visit) -> web.Response:
     request = pb.ListModelsRequest(workspace_id=visit.workspace.id, search=visit.form.text("q"))
     models = (await visit.peers.catalog.ListModels(request)).models
-    return await visit.page("catalogue.html", models=usable_first(models))
+    edited = next((each for each in models if each.id == visit.form.text("edit")), None)
+    return await visit.page("catalogue.html", models=usable_first(models), edited=edited)
 
 
 @screens.post(f"{CATALOGUE}/sync")
 async def sync(visit: Visit) -> web.Response:
-    return visit.done(await _sync(visit) or "No provider is set up yet. Add a key first.")
+    outcomes = " ".join(map(_outcome, await _sync(visit)))
+    return visit.done(outcomes or "No provider is set up yet. Add a key first.")
 
 
 @screens.post(f"{CATALOGUE}/switch")
@@ -84,9 +91,12 @@ async def add(visit: Visit) -> web.Response:
         model=form.text("model"),
         prices=Prices(**prices),
         context_window=form.count("context") or None,
-        supports_tool_calling=form.ticked("tools"),
+        supports_tool_calling=form.ticked("tools") if form.text("tools") else None,
     )
-    return visit.done(f"{(await visit.peers.catalog.AddModel(request)).model.id} is on.")
+    model = (await visit.peers.catalog.AddModel(request)).model
+    price = f"{exact_dollars(model.prices.input)} in and {exact_dollars(model.prices.output)} out"
+    unfit = " It isn't known to call tools, which agents need." * (not model.supports_tool_calling)
+    return visit.done(f"{model.id} is on, at {price}.{unfit}")
 
 
 async def switch_model(visit: Visit, model: str, active: bool) -> None:
@@ -95,14 +105,15 @@ async def switch_model(visit: Visit, model: str, active: bool) -> None:
     )
 
 
-async def _sync(visit: Visit, *providers: str) -> str:
+async def _sync(visit: Visit, *providers: str) -> Sequence[pb.ProviderSync]:
     request = pb.SyncModelsRequest(workspace_id=visit.workspace.id, providers=providers)
-    return " ".join(
-        f"{each.provider} was skipped: {each.error}"
-        if each.error
-        else f"{each.provider} lists {each.listed} models, {each.added} of them new."
-        for each in (await visit.peers.catalog.SyncModels(request)).providers
-    )
+    return (await visit.peers.catalog.SyncModels(request)).providers
+
+
+def _outcome(synced: pb.ProviderSync) -> str:
+    if synced.error:
+        return f"{synced.provider} was skipped: {synced.error}"
+    return f"{synced.provider} lists {synced.listed} models, {synced.added} of them new."
 
 
 async def _adopt(visit: Visit, provider: Provider) -> str:

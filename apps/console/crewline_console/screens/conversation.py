@@ -1,4 +1,4 @@
-"""A project's conversation as it streams, and starting and steering its work."""
+"""A project's conversation as it streams, and messages to its agents."""
 
 import asyncio
 import json
@@ -8,8 +8,6 @@ from contextlib import aclosing, suppress
 from aiohttp import web
 
 from crewline.backlog.v1.artifacts_pb2 import ListOpenQuestionsRequest, ListRulesRequest
-from crewline.common.v1.errors_pb2 import REASON_NO_REPOSITORY
-from crewline.execution.v1 import deliveries_pb2 as pb
 from crewline.execution.v1.sessions_pb2 import SendMessageRequest
 from crewline.execution.v1.timeline_pb2 import (
     WEIGHT_PROGRESS,
@@ -19,14 +17,13 @@ from crewline.execution.v1.timeline_pb2 import (
     ListTimelineRequest,
     TimelineFilter,
 )
-from crewline.git.v1.repositories_pb2 import GetRepositoryRequest
-from crewline_common.errors import CrewlineError, invalid
+from crewline_common.errors import CrewlineError
 from crewline_console.cards import cards_of
 from crewline_console.form import Form
 from crewline_console.guard import REFRESH
 from crewline_console.keys import STREAMS
-from crewline_console.peers import unless
 from crewline_console.rendering import render
+from crewline_console.screens.deliveries import repository_of
 from crewline_console.team import read_team
 from crewline_console.visit import PROJECT, Screens, Visit
 
@@ -36,30 +33,17 @@ RECONNECT_MILLISECONDS = 500
 screens = Screens()
 
 
-def delivery_request(form: Form, kind: pb.DeliveryKind.ValueType) -> pb.StartDeliveryRequest:
-    if (budget := form.optional_micros("budget")) == 0:
-        raise invalid("A budget of nothing would pay for no call. Give more than 0.")
-    return pb.StartDeliveryRequest(
-        kind=kind,
-        text=form.text("text"),
-        budget_micros=budget or 0,
-        automatic=form.ticked("automatic"),
-        request_id=form.request_id,
-    )
-
-
 @screens.get(PROJECT)
 async def conversation(visit: Visit) -> web.Response:
     peers, project_id = visit.peers, visit.project.id
     standing = await visit.standing()
-    repository = peers.repositories.GetRepository(GetRepositoryRequest(project_id=project_id))
-    entries, cards, team, rules, questions, found = await asyncio.gather(
+    entries, cards, team, rules, questions, repository = await asyncio.gather(
         _entries(visit),
-        cards_of(visit, visit.project, standing.items),
-        read_team(peers, project_id, standing),
+        cards_of(visit, visit.project, standing),
+        read_team(peers, standing.deliveries),
         peers.artifacts.ListRules(ListRulesRequest(project_id=project_id)),
         peers.artifacts.ListOpenQuestions(ListOpenQuestionsRequest(project_id=project_id)),
-        unless(repository, REASON_NO_REPOSITORY),
+        repository_of(peers, project_id),
     )
     return await visit.page(
         "conversation.html",
@@ -72,7 +56,7 @@ async def conversation(visit: Visit) -> web.Response:
         team=team,
         rules=rules,
         questions=questions.questions,
-        repository=found and found.repository,
+        repository=repository,
     )
 
 
@@ -107,40 +91,19 @@ async def live(visit: Visit) -> web.StreamResponse:
     return response
 
 
-@screens.post(f"{PROJECT}/start")
-async def start(visit: Visit) -> web.Response:
-    request = delivery_request(visit.form, visit.form.choice("kind", pb.DeliveryKind))
-    request.project_id = visit.project.id
-    await visit.peers.deliveries.StartDelivery(request)
-    return visit.done()
-
-
 @screens.post(f"{PROJECT}/message")
 async def message(visit: Visit) -> web.Response:
-    agent = visit.form.text("agent")
+    agent, _, run_id = visit.form.text("to").partition(" ")
     await visit.peers.sessions.SendMessage(
         SendMessageRequest(
             project_id=visit.project.id,
             agent=agent,
+            run_id=run_id,
             text=visit.form.text("text"),
             request_id=visit.form.request_id,
         )
     )
     return visit.done(f"Sent to {agent}.")
-
-
-@screens.post(f"{PROJECT}/deliveries/{{delivery}}/{{verb:pause|resume|cancel}}")
-async def steer(visit: Visit) -> web.Response:
-    deliveries, path = visit.peers.deliveries, visit.request.match_info
-    which = {"project_id": visit.project.id, "delivery_id": path["delivery"]}
-    match path["verb"]:
-        case "pause":
-            await deliveries.PauseDelivery(pb.PauseDeliveryRequest(**which))
-        case "resume":
-            await deliveries.ResumeDelivery(pb.ResumeDeliveryRequest(**which))
-        case "cancel":
-            await deliveries.CancelDelivery(pb.CancelDeliveryRequest(**which))
-    return visit.done()
 
 
 def _filter(visit: Visit) -> TimelineFilter:

@@ -4,11 +4,15 @@ import asyncio
 
 from aiohttp import web
 
+from crewline.common.v1.errors_pb2 import REASON_UNAVAILABLE
 from crewline.execution.v1 import inbox_pb2 as pb
+from crewline.execution.v1.deliveries_pb2 import DELIVERY_STATUS_PAUSED
 from crewline.gates.v1.projects_pb2 import Project
-from crewline_common.errors import CrewlineError, invalid
+from crewline_common.errors import CrewlineError, invalid, not_found
+from crewline_common.money import exact_dollars
 from crewline_console.cards import Card, cards_of
 from crewline_console.screens.projects import list_projects
+from crewline_console.standing import Standing, read_standing
 from crewline_console.visit import PROJECT, WORKSPACE, Screens, Visit
 
 _DONE = {"approve": "Approved", "always": "Approved", "deny": "Denied", "answer": "Answered"}
@@ -18,9 +22,11 @@ screens = Screens()
 
 @screens.get(f"{PROJECT}/inbox", f"{WORKSPACE}/inbox")
 async def inbox(visit: Visit) -> web.Response:
-    projects = (
-        [visit.project] if visit.project.id else await list_projects(visit, visit.workspace.id)
-    )
+    if visit.project.id:
+        standing = await _standing(visit, visit.project.id)
+        cards = await cards_of(visit, visit.project, standing)
+        return await visit.page("inbox.html", standing=standing, cards=cards)
+    projects = await list_projects(visit, visit.workspace.id)
     found = await asyncio.gather(*(_cards(visit, project) for project in projects))
     cards = [card for cards in found for card in cards]
     cards.sort(key=lambda card: card.item.create_time.ToNanoseconds())
@@ -30,47 +36,89 @@ async def inbox(visit: Visit) -> web.Response:
 @screens.post("/decide")
 async def decide(visit: Visit) -> web.Response:
     """Each `item` is `PROJECT/ID`. One that fails doesn't hold up the others."""
-    items, decision = visit.form.texts("item"), visit.form.text("decision")
-    if not items or decision not in _DONE:
+    keys, decision = visit.form.texts("item"), visit.form.text("decision")
+    if not keys or decision not in _DONE:
         raise invalid("Choose at least one item, and what to do with it.")
+    standings: dict[str, Standing] = {}
     failures: list[CrewlineError] = []
-    for item in items:
-        project_id, _, item_id = item.partition("/")
+    paused = False
+    for key in keys:
+        project_id, _, item_id = key.partition("/")
         try:
-            await _decide(visit, decision, project_id, item_id)
+            standing = standings.get(project_id) or await _standing(visit, project_id)
+            standings[project_id] = standing
+            item = _waiting(standing, item_id)
+            await _decide(visit, decision, project_id, item)
+            paused |= _is_paused(standing, item)
         except CrewlineError as error:
             failures.append(error)
-    done = f"{_DONE[decision]} {len(items) - len(failures)} of {len(items)}."
-    if failures and len(items) > 1:
+    done = f"{_DONE[decision]} {len(keys) - len(failures)} of {len(keys)}."
+    if failures and len(keys) > 1:
         reasons = " ".join(dict.fromkeys(error.message for error in failures))
         raise CrewlineError(failures[0].reason, f"{done} {reasons}")
     if failures:
         raise failures[0]
-    return visit.done(done if len(items) > 1 else f"{_DONE[decision]}.")
+    if len(keys) == 1:
+        amount = visit.form.optional_micros("amount")
+        done = f"Raised to {exact_dollars(amount)}." if amount else f"{_DONE[decision]}."
+    return visit.done(done + " It waits until the delivery is resumed." * paused)
+
+
+async def _standing(visit: Visit, project_id: str) -> Standing:
+    """An inbox that can't be read mustn't look empty."""
+    standing = await read_standing(visit.peers, project_id)
+    if standing.outage:
+        raise CrewlineError(REASON_UNAVAILABLE, standing.outage)
+    return standing
 
 
 async def _cards(visit: Visit, project: Project) -> list[Card]:
-    listed = await visit.peers.inbox.ListInbox(pb.ListInboxRequest(project_id=project.id))
-    return await cards_of(visit, project, listed.items)
+    return await cards_of(visit, project, await _standing(visit, project.id))
 
 
-async def _decide(visit: Visit, decision: str, project_id: str, item_id: str) -> None:
+def _waiting(standing: Standing, item_id: str) -> pb.InboxItem:
+    for item in standing.items:
+        if item.id == item_id:
+            return item
+    raise not_found("That no longer waits. Someone may have decided it.")
+
+
+def _is_paused(standing: Standing, item: pb.InboxItem) -> bool:
+    return any(
+        each.id == item.scope.delivery_id and each.status == DELIVERY_STATUS_PAUSED
+        for each in standing.deliveries
+    )
+
+
+async def _decide(visit: Visit, decision: str, project_id: str, item: pb.InboxItem) -> None:
     inbox, form = visit.peers.inbox, visit.form
+    text, amount = form.text("text"), form.text("amount")
+    if decision == "approve" and text and item.type == "task_blocked":
+        decision = "answer"  # Which is trying again, with the hint.
     match decision:
         case "approve" | "always":
+            if text or amount:
+                raise _would_be_dropped(item, item.approve_label)
             always = decision == "always"
             await inbox.Approve(
-                pb.ApproveRequest(project_id=project_id, item_id=item_id, always=always)
+                pb.ApproveRequest(project_id=project_id, item_id=item.id, always=always)
             )
         case "deny":
-            reason = form.text("text") or form.text("otherwise")
-            await inbox.Deny(pb.DenyRequest(project_id=project_id, item_id=item_id, reason=reason))
+            if amount:
+                raise _would_be_dropped(item, item.deny_label)
+            # A merge goes back to an agent, which must be told what to change.
+            reason = text or ("" if item.type == "git_merge" else "No reason was given.")
+            await inbox.Deny(pb.DenyRequest(project_id=project_id, item_id=item.id, reason=reason))
         case "answer":
-            await inbox.Answer(
-                pb.AnswerRequest(
-                    project_id=project_id,
-                    item_id=item_id,
-                    text=form.text("text"),
-                    amount_micros=form.optional_micros("amount") or 0,
-                )
-            )
+            request = pb.AnswerRequest(project_id=project_id, item_id=item.id, text=text)
+            if item.asks_amount:
+                request.amount_micros = form.optional_micros("amount") or 0
+                if not request.amount_micros:
+                    raise invalid("Type the new total, in US dollars.")
+            await inbox.Answer(request)
+
+
+def _would_be_dropped(item: pb.InboxItem, label: str) -> CrewlineError:
+    sender = item.answer_label or item.deny_label
+    way = f"Send it with “{sender}”, or clear it first" if sender else "Clear it first"
+    return invalid(f"“{label}” wouldn't use what you typed. {way}.")

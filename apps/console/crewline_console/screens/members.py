@@ -20,14 +20,24 @@ async def members(visit: Visit) -> web.Response:
 
 @screens.post(*MEMBERS)
 async def set_member(visit: Visit) -> web.Response:
-    """No role takes the member out of the workspace, or gives them its role in the project."""
-    who = {
-        "workspace_id": visit.workspace.id,
-        "in_project_id": visit.project.id,
-        "user_name": visit.form.text("user"),
-    }
-    if role := visit.form.choice("role", Role):
-        await visit.peers.members.SetMember(pb.SetMemberRequest(**who, role=role))
-    else:
-        await visit.peers.members.RemoveMember(pb.RemoveMemberRequest(**who))
+    """With no role, a member of a project has their workspace's there again."""
+    form, members = visit.form, visit.peers.members
+    workspace_id, project_id, name = visit.workspace.id, visit.project.id, form.text("user")
+    role = form.choice("role", Role)
+    if form.ticked("remove") or (project_id and not role):
+        await members.RemoveMember(
+            pb.RemoveMemberRequest(
+                workspace_id=workspace_id, in_project_id=project_id, user_name=name
+            )
+        )
+        return visit.done("Saved." if project_id else f"{name} is no longer a member.")
+    await members.SetMember(
+        pb.SetMemberRequest(
+            workspace_id=workspace_id,
+            in_project_id=project_id,
+            user_name=name,
+            role=role,
+            only_if_absent=form.ticked("new"),
+        )
+    )
     return visit.done("Saved.")

@@ -2,19 +2,26 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 
 from aiohttp import web
 
-from crewline.common.v1.errors_pb2 import REASON_NO_REPOSITORY
-from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_RUN, DELIVERY_KIND_TASK
+from crewline.common.v1.errors_pb2 import REASON_MODEL_UNPRICED, REASON_UNAVAILABLE
+from crewline.execution.v1.deliveries_pb2 import (
+    DELIVERY_KIND_RUN,
+    DELIVERY_KIND_TASK,
+    DiscardProjectRequest,
+    StartDeliveryRequest,
+)
 from crewline.gates.v1.projects_pb2 import CreateProjectRequest, ListProjectsRequest, Project
-from crewline.git.v1.repositories_pb2 import AdoptRepositoryRequest, GetRepositoryRequest
+from crewline.git.v1.repositories_pb2 import AdoptRepositoryRequest
 from crewline.llm.v1.bindings_pb2 import ResolveBindingRequest
+from crewline.llm.v1.chat_pb2 import CheckModelRequest
 from crewline.llm.v1.reports_pb2 import GetSummaryRequest
-from crewline_common.errors import invalid, not_found
+from crewline_common.errors import CrewlineError, invalid
 from crewline_common.names import name_from_idea, unused
-from crewline_console.peers import unless
-from crewline_console.screens.conversation import delivery_request
+from crewline_console.peers import Peers
+from crewline_console.screens.deliveries import delivery_request, repository_of
 from crewline_console.standing import read_standing
 from crewline_console.visit import WORKSPACE, Screens, Visit
 
@@ -33,11 +40,11 @@ async def list_projects(visit: Visit, workspace_id: str) -> Sequence[Project]:
 async def home(visit: Visit) -> web.Response:
     """The oldest workspace that has a project: after `crewline demo` alone, the demo's."""
     if not visit.workspaces:
-        raise not_found("You are in no workspace. Ask an owner to add you.")
+        return await visit.page("no_workspace.html")
     for workspace in visit.workspaces:
         if await list_projects(visit, workspace.id):
-            return visit.done(go_to=f"/w/{workspace.id}")
-    return visit.done(go_to=f"/w/{visit.workspaces[0].id}")
+            return visit.done(go_to=f"{visit.root}/w/{workspace.id}")
+    return visit.done(go_to=f"{visit.root}/w/{visit.workspaces[0].id}")
 
 
 @screens.get(WORKSPACE)
@@ -60,39 +67,71 @@ async def new(visit: Visit) -> web.Response:
 
 @screens.post(f"{WORKSPACE}/projects")
 async def create(visit: Visit) -> web.Response:
-    form, peers = visit.form, visit.peers
+    form = visit.form
     url = form.text("url")
     delivery = delivery_request(form, DELIVERY_KIND_TASK if url else DELIVERY_KIND_RUN)
     if not (url or delivery.text):
         raise invalid("Describe the idea.")
     if url.startswith(("/", "~", ".", "file:")):
         raise invalid(
-            "The console can't read your disk. To work on a folder, run "
-            "`crewline project create NAME --repo PATH`, and it will be here."
+            "The console can't read your disk. Adopt a folder from the command line, as the note "
+            "under the box says, and it will be here."
         )
-    usual = url.rstrip("/").rpartition("/")[2].removesuffix(".git") or name_from_idea(delivery.text)
-    project = await _project_for(visit, usual)
-    if url:
-        adoption = AdoptRepositoryRequest(project_id=project.id, url=url, as_is=True)
+    usual = _bare(url).rpartition("/")[2] or name_from_idea(delivery.text)
+    project = await _left_by_a_failed_start(visit, usual, url)
+    made, project = not project, project or await _new_project(visit, usual)
+    delivery.project_id = project.id
+    try:
+        await _start(visit.peers, delivery, url)
+    except CrewlineError as error:
+        # After an outage the form is sent again as the same request, which names this project.
+        if made and error.reason != REASON_UNAVAILABLE:
+            with suppress(CrewlineError):
+                await visit.peers.deliveries.DiscardProject(
+                    DiscardProjectRequest(project_id=project.id)
+                )
+        raise
+    return visit.done(go_to=f"{visit.root}/p/{project.id}")
+
+
+async def _start(peers: Peers, delivery: StartDeliveryRequest, url: str) -> None:
+    project_id = delivery.project_id
+    if url and not await repository_of(peers, project_id):
+        if delivery.text:
+            await _check_model(peers, project_id)
+        adoption = AdoptRepositoryRequest(project_id=project_id, url=url, as_is=True)
         await peers.repositories.AdoptRepository(adoption, timeout=ADOPTION_SECONDS)
     if delivery.text:
-        delivery.project_id = project.id
         await peers.deliveries.StartDelivery(delivery)
-    return visit.done(go_to=f"/p/{project.id}")
 
 
-async def _project_for(visit: Visit, usual_name: str) -> Project:
-    """A new project, or the empty one of that name which a failed start has left."""
-    peers, typed = visit.peers, visit.form.text("name")
-    taken = {each.name: each for each in await list_projects(visit, visit.workspace.id)}
-    if namesake := taken.get(typed or usual_name):
-        request = GetRepositoryRequest(project_id=namesake.id)
-        adopted = await unless(peers.repositories.GetRepository(request), REASON_NO_REPOSITORY)
-        if not adopted and not (await read_standing(peers, namesake.id)).delivery:
-            return namesake
-    creation = CreateProjectRequest(
+async def _check_model(peers: Peers, project_id: str) -> None:
+    """The start checks it too, but by then the project has a repository and can't be taken back."""
+    found = await peers.chat.CheckModel(CheckModelRequest(project_id=project_id, tools=True))
+    if not found.prices.HasField("input"):
+        message = f"{found.model} has no price, so no budget can hold it."
+        raise CrewlineError(REASON_MODEL_UNPRICED, message)
+
+
+async def _left_by_a_failed_start(visit: Visit, usual_name: str, url: str) -> Project | None:
+    for project in await list_projects(visit, visit.workspace.id):
+        if project.name == (visit.form.text("name") or usual_name):
+            repository = await repository_of(visit.peers, project.id)
+            same = not repository or (url and _bare(repository.url) == _bare(url))
+            if same and not (await read_standing(visit.peers, project.id)).deliveries:
+                return project
+    return None
+
+
+async def _new_project(visit: Visit, usual_name: str) -> Project:
+    taken = [each.name for each in await list_projects(visit, visit.workspace.id)]
+    request = CreateProjectRequest(
         workspace_id=visit.workspace.id,
-        name=typed or unused(usual_name, list(taken)),
+        name=visit.form.text("name") or unused(usual_name, taken),
         request_id=visit.form.request_id,
     )
-    return (await peers.projects.CreateProject(creation)).project
+    return (await visit.peers.projects.CreateProject(request)).project
+
+
+def _bare(url: str) -> str:
+    return url.rstrip("/").removesuffix(".git")

@@ -1,14 +1,15 @@
-"""Where the money went. An owner sees all of it, and anyone else their own calls."""
+"""Where the money went. The report is an owner's, and anyone else's has their own calls."""
 
 import asyncio
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, timedelta
 
 from aiohttp import web
 
 from crewline.llm.v1 import reports_pb2 as pb
+from crewline_common.spend import first_of_last_days
 from crewline_console.roles import least_role
-from crewline_console.screens.budgets import list_limits
+from crewline_console.screens.budgets import list_limits, read_names
 from crewline_console.screens.projects import list_projects
 from crewline_console.visit import PROJECT, WORKSPACE, Screens, Visit
 
@@ -20,18 +21,21 @@ screens = Screens()
 @screens.get(f"{PROJECT}/spend", f"{WORKSPACE}/spend")
 async def spend(visit: Visit) -> web.Response:
     span = visit.form.count("days") if visit.form.count("days") in SPANS else 30
-    today = datetime.now(UTC).date()
-    days = [today - timedelta(back) for back in reversed(range(span))]
+    first = first_of_last_days(span)
+    days = [first + timedelta(later) for later in range(span)]
     period = pb.Period(first_day=days[0].isoformat())
     whole = visit.role >= least_role("llm.ReportService.GetSpend")
-    report, limits, projects, keys = await asyncio.gather(
+    standing = await visit.standing()
+    report, limits, projects, keys, names = await asyncio.gather(
         _report(visit, period, whole),
-        list_limits(visit),
+        list_limits(visit, standing),
         list_projects(visit, visit.workspace.id),
         _keys(visit, period, whole),
+        read_names(visit),
     )
     return await visit.page(
         "spend.html",
+        standing=standing,
         span=span,
         spans=SPANS,
         whole=whole,
@@ -39,7 +43,7 @@ async def spend(visit: Visit) -> web.Response:
         days=_every_day(days, report.days) if report else [],
         limits=limits,
         keys=keys,
-        project_names={project.id: project.name for project in projects},
+        names=names | {project.id: project.name for project in projects},
     )
 
 

@@ -1,8 +1,12 @@
 // Pages come whole from the server. This keeps them current, and sends forms without a reload.
 import { sendForms } from "./forms.js";
 import { keepCurrent } from "./live.js";
+import { findSession } from "./session.js";
 import { takeShortcuts } from "./shortcuts.js";
+import { keepDrafts } from "./typed.js";
 
+findSession();
 keepCurrent();
+keepDrafts();
 sendForms();
 takeShortcuts();

@@ -1,4 +1,6 @@
 import { refresh } from "./live.js";
+import { forgetSession } from "./session.js";
+import { formLike, sending } from "./typed.js";
 
 const TOAST_MILLISECONDS = 6000;
 const NOTICE = "notice";
@@ -6,12 +8,17 @@ const NOTICE = "notice";
 export function sendForms() {
   toast(sessionStorage.getItem(NOTICE));
   sessionStorage.removeItem(NOTICE);
-  document.addEventListener("submit", (event) => {
-    const form = event.target;
+  document.addEventListener("submit", async (event) => {
+    const { target: form, submitter: button } = event;
     if (form.method !== "post" || "native" in form.dataset) return;
     event.preventDefault();
-    if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
-    send(form, event.submitter);
+    // Read before asking, so that what is sent is what was asked about.
+    const fields = new URLSearchParams(new FormData(form, button));
+    if (!form.ariaBusy && (await confirmed(form, button))) send(form, fields);
+  });
+  // The second click of two would land on whichever card has moved up meanwhile.
+  document.addEventListener("click", (event) => {
+    if (event.detail > 1 && event.target.matches("form[method=post] button, dialog button")) event.preventDefault();
   });
   // Once edited, it is another request.
   document.addEventListener("input", ({ target }) => delete target.form?.dataset.requestId);
@@ -26,30 +33,53 @@ export function sendForms() {
     event.preventDefault();
     const form = event.target.form;
     const beside = event.target.parentElement.querySelector("button") ?? form.querySelector("button");
-    form.requestSubmit(form.querySelector("button[data-chosen]") ?? beside);
+    const button = form.querySelector("button[data-chosen]") ?? beside;
+    if (!button.disabled) form.requestSubmit(button);
   });
 }
 
-async function send(form, button) {
-  const fields = new URLSearchParams(new FormData(form, button));
-  // Kept until it succeeds, so that sending it again after a lost answer does it once.
-  form.dataset.requestId ??= crypto.getRandomValues(new Uint32Array(4)).join("-");
-  fields.set("request_id", form.dataset.requestId);
+// The browser's own dialog takes a space or Enter for yes. In this one they go back.
+function confirmed(form, button) {
+  const question = form.id === "several" ? aboutSelected(button.value) : button?.dataset.confirm;
+  if (!question) return true;
+  const dialog = document.getElementById("question");
+  dialog.querySelector("p").textContent = question;
+  dialog.querySelector("[value=yes]").textContent = `Yes, ${button.textContent.toLowerCase()}`;
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((answer) => (dialog.onclose = () => answer(dialog.returnValue === "yes")));
+}
+
+function aboutSelected(decision) {
+  const lines = [...document.querySelectorAll(".card:has([form=several]:checked)")].map((card) => {
+    const button = card.querySelector(`button[value=${decision}]`);
+    const subject = (card.querySelector(".command") ?? card.querySelector("h2")).textContent;
+    return `${button?.textContent ?? "Not offered"}: ${subject} ${button?.dataset.confirm ?? ""}`;
+  });
+  return lines.join("\n\n");
+}
+
+async function send(form, fields) {
+  // Kept while the outcome is unknown, so that sending it again after a lost answer does it once.
+  const requestId = (form.dataset.requestId ??= crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  fields.set("request_id", requestId);
   form.ariaBusy = "true";
   form.querySelector(".refusal")?.remove();
+  const succeeded = sending(form);
   const answer = await post(form.getAttribute("action"), fields);
+  if (answer.reason !== "UNAVAILABLE") delete form.dataset.requestId;
   if (answer.error) {
-    refuse(form, answer);
-  } else if (answer.go_to || form.closest(".settings")) {
-    sessionStorage.setItem(NOTICE, answer.notice);
-    answer.go_to ? location.assign(answer.go_to) : location.reload();
-    return;
-  } else {
-    delete form.dataset.requestId;
-    for (const text of form.querySelectorAll("textarea")) text.value = "";
-    toast(answer.notice);
+    form.ariaBusy = null;
+    refuse(form.isConnected ? form : formLike(form), answer);
+    return refresh({ saved: true });
   }
-  await refresh();
+  succeeded();
+  if (answer.go_to) {
+    answer.go_to === "/signin" ? forgetSession() : sessionStorage.setItem(NOTICE, answer.notice);
+    return location.assign(answer.go_to);
+  }
+  await refresh({ saved: true });
+  toast(answer.notice);
   form.ariaBusy = null;
 }
 
@@ -58,23 +88,29 @@ async function post(address, body) {
     const headers = { Accept: "application/json" };
     return await (await fetch(address, { method: "POST", body, headers })).json();
   } catch {
-    return { error: "The console didn't answer. What you typed is still here: try again." };
+    return { error: "The console didn't answer. What you typed is still here: try again.", reason: "UNAVAILABLE" };
   }
 }
 
 // What was typed stays, with the reason beside it.
 function refuse(form, { error, reason }) {
-  const line = Object.assign(document.createElement("p"), { textContent: error, role: "alert" });
-  line.className = "refusal notice bad";
+  const line = Object.assign(sentence(error), { role: "alert", className: "refusal notice bad" });
   line.dataset.reason = reason ?? "";
-  form.append(line);
+  form?.append(line);
   // A refresh may be about to take the form away.
-  if (form.closest("[data-live], .card")) toast(error, "bad");
+  if (!form || form.closest("[data-live]") || reason === "NOT_FOUND") toast(error, "bad");
 }
 
 function toast(text, tone = "") {
   if (!text) return;
-  const line = Object.assign(document.createElement("p"), { textContent: text, className: tone });
+  const line = Object.assign(sentence(text), { className: tone });
   document.getElementById("toasts")?.append(line);
   setTimeout(() => line.remove(), TOAST_MILLISECONDS);
+}
+
+function sentence(text) {
+  const code = (quoted) => Object.assign(document.createElement("code"), { textContent: quoted });
+  const line = document.createElement("p");
+  line.append(...text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? code(part) : part)));
+  return line;
 }

@@ -1,3 +1,5 @@
+import { carry, keepingTheFocus, typedIn } from "./typed.js";
+
 const SOONEST_MILLISECONDS = 250;
 const LIVE = "[data-live], [data-keyed]";
 const feed = document.querySelector("[data-stream]");
@@ -8,10 +10,14 @@ let timer = 0;
 let due = Infinity;
 let underWay = Promise.resolve();
 let waiting = null;
+let formSent = false;
 
 export function keepCurrent() {
   for (const region of document.querySelectorAll(LIVE)) served.set(region, region.outerHTML);
   showLocalTimes(document);
+  const top = document.getElementById("top");
+  const measure = () => document.documentElement.style.setProperty("--top", `${top.offsetHeight}px`);
+  if (top) new ResizeObserver(measure).observe(top);
   let stream = feed && follow();
   if (feed) document.fonts.ready.then(scrollToEnd);
   refreshLater();
@@ -54,8 +60,14 @@ function receive({ entries, drafts }) {
 }
 
 function refreshLater() {
-  const top = document.getElementById("top");
-  if (top && document.querySelector(`main :is(${LIVE})`)) refreshIn(top.dataset.refreshSeconds * 1000);
+  const seconds = document.getElementById("standing")?.dataset.refreshSeconds;
+  if (seconds && latestAt()) refreshIn(seconds * 1000);
+}
+
+// A page with a large file or diff asks only how the work stands.
+function latestAt() {
+  if (formSent || document.querySelector(`main :is(${LIVE})`)) return location.href;
+  return document.getElementById("standing")?.dataset.alone;
 }
 
 function refreshIn(milliseconds) {
@@ -69,7 +81,8 @@ function refreshIn(milliseconds) {
 }
 
 // One at a time, and any number of requests meanwhile make one more.
-export function refresh() {
+export function refresh({ saved = false } = {}) {
+  formSent ||= saved;
   waiting ??= underWay.then(() => {
     waiting = null;
     return (underWay = fetchAndApply());
@@ -78,16 +91,20 @@ export function refresh() {
 }
 
 async function fetchAndApply() {
-  const cards = [...document.querySelectorAll(".card")].map((card) => card.id);
+  const cards = [...document.querySelectorAll(".card:not([data-gone])")].map((card) => card.id);
   const offline = document.getElementById("offline");
+  const [address, regions] = [latestAt(), formSent ? `${LIVE}, [data-saved]` : LIVE];
+  formSent = false;
+  if (!address || !offline) return;
   try {
     const headers = { "X-Crewline-Refresh": cards.slice(0, 200).join(" ") };
-    const response = await fetch(location.href, { headers });
-    if (response.status === 401) location.reload();
+    const response = await fetch(address, { headers });
+    // The visitor has been signed out, or is no longer a member.
+    if ([401, 404].includes(response.status)) location.reload();
     offline.hidden = response.ok;
     if (response.ok) {
       const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-      keepingTheEndInView(() => apply(fresh));
+      keepingTheEndInView(() => keepingTheFocus(() => apply(fresh, regions)));
     }
   } catch {
     offline.hidden = false;
@@ -95,10 +112,10 @@ async function fetchAndApply() {
   refreshLater();
 }
 
-function apply(fresh) {
-  for (const region of document.querySelectorAll(LIVE)) {
+function apply(fresh, regions) {
+  for (const region of document.querySelectorAll(regions)) {
     const newer = fresh.getElementById(region.id);
-    if (!newer || served.get(region) === newer.outerHTML) continue;
+    if (!newer || (served.get(region) === newer.outerHTML && !region.querySelector("[data-gone]"))) continue;
     const html = newer.outerHTML;
     showLocalTimes(newer);
     if ("keyed" in region.dataset) {
@@ -106,22 +123,37 @@ function apply(fresh) {
       served.set(region, html);
     } else {
       region.replaceWith(newer);
-      served.set(newer, html);
+      carry(region, newer);
+      if ("live" in newer.dataset) served.set(newer, html);
     }
   }
 }
 
 function matchChildren(region, newer) {
   const wanted = new Map([...newer.children].map((child) => [child.id, child]));
-  for (const child of [...region.children]) {
-    if (wanted.has(child.id)) wanted.set(child.id, child);
-    else child.remove();
+  const leaving = [];
+  for (const child of region.children) {
+    if (wanted.has(child.id) && !(child.matches("[data-gone]") && !child.matches("option"))) wanted.set(child.id, child);
+    else leaving.push(child);
   }
   let previous = null;
   for (const child of wanted.values()) {
     if (child.parentNode !== region) previous ? previous.after(child) : region.prepend(child);
     previous = child;
   }
+  for (const child of leaving) {
+    // A message that is being written mustn't find itself addressed to someone else.
+    const addressee = child.matches("option:checked") && typedIn(child.form).length;
+    if (!addressee && carry(child, region)) child.remove();
+    else markGone(child);
+  }
+}
+
+// It stays only for what was typed in it.
+function markGone(child) {
+  child.dataset.gone = "";
+  if (!child.matches(".card, .task")) return;
+  for (const control of child.querySelectorAll("button, [type=checkbox]")) control.disabled = true;
 }
 
 function keepingTheEndInView(change) {

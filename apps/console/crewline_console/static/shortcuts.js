@@ -1,7 +1,11 @@
-// The inbox's keys. They act on the selected cards, or else on the one that has the focus.
+// The inbox's keys. They act on the selected cards, or else on the one that has the focus. No letter
+// decides anything, since a sentence that is typed outside a box would be a row of them.
+const PAUSE_MILLISECONDS = 2000;
+
 const cards = () => [...document.querySelectorAll(".card")];
 const boxes = (state = "") => [...document.querySelectorAll(`.card [name=item][form]:enabled${state}`)];
 const focused = () => document.activeElement.closest(".card");
+let proseUntil = 0;
 
 function move(by) {
   const all = cards();
@@ -17,20 +21,24 @@ function button(decision) {
 
 // The text comes first, and Enter then sends it with this decision.
 function write(chosen) {
-  const field = chosen?.form.querySelector("textarea, [name=amount]");
-  if (!field) return chosen?.click();
+  const field = chosen?.form.querySelector(chosen.value === "deny" ? "textarea" : "textarea, [name=amount]");
+  if (!field) return noteProse();
   field.focus();
   chosen.dataset.chosen = "";
   field.addEventListener("blur", () => delete chosen.dataset.chosen, { once: true });
+}
+
+// The rest of the sentence isn't taken for shortcuts.
+function noteProse() {
+  proseUntil = performance.now() + PAUSE_MILLISECONDS;
 }
 
 const KEYS = {
   j: () => move(1),
   k: () => move(-1),
   x: () => focused()?.querySelector("[name=item][form]").click(),
-  a: () => button("approve")?.click(),
   d: () => write(button("deny")),
-  r: () => write(focused()?.querySelector("button[value=answer]")),
+  r: () => write(focused()?.querySelector("button:is([value=answer], [value=deny])")),
 };
 
 export function takeShortcuts() {
@@ -38,13 +46,30 @@ export function takeShortcuts() {
   document.getElementById("select-all").addEventListener("change", ({ target }) => {
     for (const box of boxes()) box.checked = target.checked;
   });
+  document.addEventListener("click", () => (proseUntil = 0));
   document.addEventListener("keydown", (event) => {
-    if (event.key === "Escape") focused()?.focus();
-    const typing = event.target.matches("textarea, select, input:not([type=checkbox])");
-    const modified = event.ctrlKey || event.metaKey || event.altKey;
+    if (event.target.closest("dialog")) return;
+    if (event.key === "Escape") {
+      proseUntil = 0;
+      focused()?.focus();
+    }
+    if (event.target.matches("textarea, select, input:not([type=checkbox])")) return;
+    const commanded = event.ctrlKey || event.metaKey;
     // A key that is held down mustn't decide one card after another.
-    if (typing || modified || !Object.hasOwn(KEYS, event.key)) return;
+    if (commanded && event.key === "Enter" && !event.repeat && !event.target.matches("a, button")) {
+      event.preventDefault();
+      // After a sentence, it was meant to send that.
+      return proseUntil || button("approve")?.click();
+    }
+    if (commanded || event.altKey || event.key.length > 1) return;
+    if (performance.now() < proseUntil) {
+      // Nor does its next space press a button that has the focus.
+      event.preventDefault();
+      return noteProse();
+    }
+    if (!Object.hasOwn(KEYS, event.key)) return event.key === " " || noteProse();
     event.preventDefault();
+    proseUntil = 0;
     if (!event.repeat || "jk".includes(event.key)) KEYS[event.key]();
   });
 }

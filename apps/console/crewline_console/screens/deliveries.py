@@ -1,0 +1,96 @@
+"""All of a project's deliveries, and starting and steering them."""
+
+import asyncio
+
+from aiohttp import web
+
+from crewline.common.v1.errors_pb2 import REASON_NO_REPOSITORY
+from crewline.execution.v1 import deliveries_pb2 as pb
+from crewline.git.v1.repositories_pb2 import GetRepositoryRequest, Repository
+from crewline_common.errors import invalid
+from crewline_console.form import Form
+from crewline_console.peers import Peers, unless
+from crewline_console.standing import costs_of
+from crewline_console.team import read_team
+from crewline_console.visit import PROJECT, Screens, Visit
+
+DELIVERY = f"{PROJECT}/deliveries/{{delivery}}"
+
+screens = Screens()
+
+
+def delivery_request(form: Form, kind: pb.DeliveryKind.ValueType) -> pb.StartDeliveryRequest:
+    if (budget := form.optional_micros("budget")) == 0:
+        raise invalid("A budget of nothing would pay for no call. Give more than 0.")
+    return pb.StartDeliveryRequest(
+        kind=kind,
+        text=form.text("text"),
+        budget_micros=budget or 0,
+        automatic=form.ticked("automatic"),
+        request_id=form.request_id,
+    )
+
+
+async def repository_of(peers: Peers, project_id: str) -> Repository | None:
+    request = GetRepositoryRequest(project_id=project_id)
+    found = await unless(peers.repositories.GetRepository(request), REASON_NO_REPOSITORY)
+    return found.repository if found else None
+
+
+@screens.get(f"{PROJECT}/standing")
+async def standing(visit: Visit) -> web.Response:
+    """For a page on which nothing else changes by itself."""
+    return await visit.page("standing.html")
+
+
+@screens.get(f"{PROJECT}/deliveries")
+async def deliveries(visit: Visit) -> web.Response:
+    peers, project_id = visit.peers, visit.project.id
+    request = pb.ListDeliveriesRequest(project_id=project_id, before_id=visit.form.text("before"))
+    listed, repository = await asyncio.gather(
+        peers.deliveries.ListDeliveries(request), repository_of(peers, project_id)
+    )
+    costs = await costs_of(peers, project_id, listed.deliveries)
+    return await visit.page("deliveries.html", costs=costs, more=listed.more, repository=repository)
+
+
+@screens.get(DELIVERY)
+async def delivery(visit: Visit) -> web.Response:
+    peers, project_id = visit.peers, visit.project.id
+    request = pb.GetDeliveryRequest(
+        project_id=project_id, delivery_id=visit.request.match_info["delivery"]
+    )
+    found = [(await peers.deliveries.GetDelivery(request)).delivery]
+    costs, team, repository = await asyncio.gather(
+        costs_of(peers, project_id, found),
+        read_team(peers, found),
+        repository_of(peers, project_id),
+    )
+    return await visit.page("delivery.html", row=costs.rows[0], team=team, repository=repository)
+
+
+@screens.post(f"{PROJECT}/start")
+async def start(visit: Visit) -> web.Response:
+    request = delivery_request(visit.form, visit.form.choice("kind", pb.DeliveryKind))
+    request.project_id = visit.project.id
+    await visit.peers.deliveries.StartDelivery(request)
+    return visit.done()
+
+
+@screens.post(f"{DELIVERY}/{{verb:pause|resume|cancel}}")
+async def steer(visit: Visit) -> web.Response:
+    stub, path, project_id = visit.peers.deliveries, visit.request.match_info, visit.project.id
+    match path["verb"]:
+        case "pause":
+            await stub.PauseDelivery(
+                pb.PauseDeliveryRequest(project_id=project_id, delivery_id=path["delivery"])
+            )
+        case "resume":
+            await stub.ResumeDelivery(
+                pb.ResumeDeliveryRequest(project_id=project_id, delivery_id=path["delivery"])
+            )
+        case "cancel":
+            await stub.CancelDelivery(
+                pb.CancelDeliveryRequest(project_id=project_id, delivery_id=path["delivery"])
+            )
+    return visit.done()
