@@ -10,7 +10,7 @@ RUN python -m venv /opt/crewline \
 
 FROM python:3.11-slim-bookworm
 RUN apt-get update \
- && apt-get install --yes --no-install-recommends bubblewrap git make tini \
+ && apt-get install --yes --no-install-recommends bubblewrap git locales make tini \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --uid 10001 --no-create-home --home-dir /tmp crewline \
  && install -d -o crewline /data

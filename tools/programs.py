@@ -4,14 +4,17 @@ One that is installed is used as it is. `python tools/programs.py [NAME…]` get
 all that `make test` needs.
 """
 
+import asyncio
 import shlex
 import shutil
 import sys
 from pathlib import Path
 
+from crewline.gates.v1.environment_pb2 import Toolchain
 from crewline_cli.stack import StackError
 from crewline_cli.stack.packages import install_command
 from crewline_cli.stack.programs import BUBBLEWRAP, Program
+from crewline_execution.sandbox import ToolchainError, toolchains
 
 TOOLS = Path(__file__).resolve().parent.parent / ".tools"
 
@@ -36,6 +39,8 @@ FOR_TESTS = [
     from_debian("promtool", "prometheus"),
     from_debian("chromium", "chromium", "fonts-dejavu-core", "libatomic1"),
 ]
+SERVERS = [Toolchain(name=name) for name in ("postgresql", "redis-server", "mysql-server")]
+"""What the tests of projects' services run."""
 ON_DEMAND = [
     from_conda_forge("etcd"),
     from_conda_forge("kube-apiserver", "kubernetes-server"),
@@ -80,5 +85,7 @@ if __name__ == "__main__":
     try:
         for program in [known[name] for name in sys.argv[1:]] or FOR_TESTS:
             provide(program)
-    except StackError as error:
+        if not sys.argv[1:]:
+            asyncio.run(toolchains.Toolbox(TOOLS, toolchains.discover()).provide(SERVERS))
+    except (StackError, ToolchainError) as error:
         sys.exit(str(error))

@@ -7,6 +7,7 @@ from crewline_execution.sandbox import toolchains
 from crewline_execution.sandbox.bubblewrap import Bubblewrap
 from crewline_execution.sandbox.local import LocalSandbox
 from harness.environments import environment
+from harness.registries import serving
 
 
 class Origin:
@@ -61,6 +62,12 @@ def _no_proxy(monkeypatch):
     for name in list(os.environ):
         if name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def registries(monkeypatch):
+    with serving(monkeypatch) as registries:
+        yield registries
 
 
 @pytest.fixture

@@ -19,8 +19,9 @@ class MySQL(Server):
     programs = ("mysqld", "mariadbd")
 
     def toolchain(self) -> Toolchain:
-        # 8.0 is the last to take the passwords and the SQL that MariaDB's clients send.
-        return self._wanting("mysql-server", "8.0" if self._is_mariadb() else self._tagged(2))
+        # 8.0 is the last that still takes the kind of password that MariaDB uses.
+        version = "8.0" if self._is_mariadb() else self._tagged(2)
+        return self._wanting("mysql-server", "8.4" if version == "8" else version)
 
     def notes(self) -> list[str]:
         note = f"The service {self.service.name} is MySQL, since conda-forge has no MariaDB server."
@@ -74,9 +75,7 @@ class MySQL(Server):
         return self.variable(f"MARIADB_{name}", f"MYSQL_{name}")
 
     def _is_mariadb(self) -> bool:
-        service = self.service
-        named = "mariadb" in " ".join([service.name, service.command, *service.variables]).lower()
-        return named or 10 <= int(self._tagged(1) or 0) < 20
+        return self._is("mariadb") or 10 <= int(self._tagged(1) or 0) < 20
 
 
 def _text(value: str) -> str:

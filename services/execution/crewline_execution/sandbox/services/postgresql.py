@@ -17,9 +17,10 @@ class PostgreSQL(Server):
 
     def toolchain(self) -> Toolchain:
         tag = self.service.version
-        if vectors := re.search(r"pg(\d+)", tag):
-            return self._wanting("postgresql-pgvector", vectors[1])
-        maps = re.match(r"[\d.]+-\d\.\d", tag)
+        major = re.search(r"\bpg(\d+)", tag)
+        if major or self._is("pgvector"):
+            return self._wanting("postgresql-pgvector", major[1] if major else "")
+        maps = self._is("postgis") or re.match(r"[\d.]+-\d\.\d", tag)
         return self._wanting("postgresql-postgis" if maps else "postgresql", self._tagged(1))
 
     def arguments(self) -> list[str]:
@@ -33,13 +34,12 @@ class PostgreSQL(Server):
         # `md5` is the older images' default, and uses SCRAM wherever the newer ones do.
         method = self.variable("POSTGRES_HOST_AUTH_METHOD") or ("md5" if password else "trust")
         data, port = f"{folder}/data", f"--port={self.port}"
-        options = ["--no-sync", "--encoding=UTF8", "--auth-local=trust", f"--auth-host={method}"]
+        options = ["-N", "--encoding=UTF8", "--auth-local=trust", f"--auth-host={method}"]
         options += [f"--username={user}", *self._initdb_arguments(), f"--pgdata={data}"]
         secret = f" --pwfile=<({line('printf', '%s', password)})" if password else ""
-        initdb, *others = [
+        initdb = " 2>/dev/null || ".join(
             alone(programs / "initdb", *locale, *options) + secret for locale in self._locales()
-        ]
-        attempts = [f"english {folder} && {initdb}" if others else initdb, *others]
+        )
         client = ("--host=/tmp", port, f"--username={user}")
         create = [alone(programs / "createdb", *client, "--", database)] * (database != "postgres")
         if self.toolchain().name == "postgresql-postgis":
@@ -47,7 +47,7 @@ class PostgreSQL(Server):
             create.append(alone(f"PGDATABASE={database}", programs / "psql", *client, extend))
         place = ("-D", data, port, "--listen_addresses=localhost", "--unix_socket_directories=/tmp")
         return Steps(
-            before=f"rm -f /tmp/.s.PGSQL.{self.port}{{,.lock}}; {' || '.join(attempts)}",
+            before=f"rm -f /tmp/.s.PGSQL.{self.port}{{,.lock}}; {initdb}",
             serve=alone(programs / "postgres", *_QUICK, *self.arguments(), *place),
             ready=alone(programs / "pg_isready", "--quiet", *client, "--dbname=postgres"),
             after=" && ".join(create) or ":",

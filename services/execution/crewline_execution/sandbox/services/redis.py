@@ -14,9 +14,8 @@ class Redis(Server):
     programs = ("redis-server", "valkey-server", "redis-stack-server")
 
     def toolchain(self) -> Toolchain:
-        service = self.service
-        valkey = "valkey" in " ".join([service.name, service.command, *service.variables]).lower()
-        return self._wanting("valkey-server" if valkey else "redis-server", self._tagged(2))
+        name = "valkey-server" if self._is("valkey") else "redis-server"
+        return self._wanting(name, self._tagged(2))
 
     def arguments(self) -> list[str]:
         more = shlex.split(self.variable("REDIS_ARGS", "VALKEY_EXTRA_FLAGS"))

@@ -56,9 +56,15 @@ class Server:
     def _wanting(self, name: str, version: str) -> Toolchain:
         return Toolchain(name=name, version=version, source=f"the service {self.service.name}")
 
+    def _is(self, variant: str) -> bool:
+        """Whether the image is that relative of the usual one."""
+        service = self.service
+        said = [service.version, service.name, service.command, *service.variables]
+        return variant in " ".join(said).lower()
+
     def _tagged(self, numbers: int) -> str:
         """The first numbers of the image's tag. One such as `alpine` or `latest` has none."""
-        found = re.match(r"v?(\d+(?:\.\d+)*)", self.service.version)
+        found = re.match(r"v?(\d+(?:\.\d+)*)", self.service.version.rpartition(":")[2])
         return ".".join(found[1].split(".")[:numbers]) if found else ""
 
 

@@ -12,7 +12,7 @@ from ..toolchains import Toolchains
 from .mysql import MySQL
 from .postgresql import PostgreSQL
 from .redis import Redis
-from .server import Command, Server
+from .server import Command, Server, line
 
 if TYPE_CHECKING:
     from ..shell import Shell
@@ -31,10 +31,6 @@ _FOLDER = "/tmp/.services"
 # `start N` runs the functions before_N, serve_N, ready_N and after_N. What it leaves lives on.
 _FUNCTIONS = """
 alone() { env -i PATH="$PATH" HOME="$HOME" LANG=C.UTF-8 TZ=UTC LOCPATH="$locales" "$@"; }
-english() {
-  locale -a | grep -qix en_US.utf8 ||
-    { localedef -i en_US -f UTF-8 "$1/en_US.UTF-8" && locales=$1:/usr/lib/locale; }
-} 2>/dev/null
 listens() { { : <>"/dev/tcp/127.0.0.1/$1" || : <>"/dev/tcp/::1/$1"; } 2>/dev/null; }
 start() {
   "before_$1" || return
@@ -142,7 +138,10 @@ def _fault(service: Service, ports: dict[int, str]) -> str:
 
 
 def _script(servers: Sequence[Server], provided: Toolchains) -> str:
-    lines = [f"folder={_FOLDER} patience={READY_SECONDS} locales=", _FUNCTIONS]
+    lines = [
+        f"folder={_FOLDER} patience={READY_SECONDS} locales={line(provided.locales)}",
+        _FUNCTIONS,
+    ]
     for index, server in enumerate(servers):
         wanted = server.toolchain()
         programs = provided.folders[wanted.name, wanted.version] if wanted else Path()

@@ -3,13 +3,14 @@
 import hashlib
 import os
 import shlex
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from crewline_common import fetching
 
 from .machine import Toolchains, outermost
-from .tools import JAVA, NODE, PYPY, PYTHONS, Installation, python_names
+from .tools import JAVA, NODE, POSTGRESQL, PYPY, PYTHONS, Installation, python_names
 from .versions import number
 
 Programs = dict[str, tuple[str, ...]]
@@ -23,10 +24,14 @@ def assemble(chosen: Sequence[Installation], machine: Toolchains, folder: Path) 
     launchers = _launchers(programs, folder)
     # What a package runs on comes last, for when the machine has none.
     last = [str(each.folder) for each in chosen if each.prefix]
+    shared = [*machine.shared, launchers, *(path for each in chosen for path in each.shared)]
+    sorts = any(POSTGRESQL.name in (each.tool.name, each.tool.package) for each in chosen)
+    english = _english(folder) if sorts else None
     return Toolchains(
         os.pathsep.join(dict.fromkeys([str(launchers), machine.path, *last])),
-        outermost([*machine.shared, launchers, *(path for each in chosen for path in each.shared)]),
+        outermost([*shared, english] if english else shared),
         _for_runtimes(chosen) | _for_libraries(chosen),
+        locales=f"{english}:/usr/lib/locale" if english else "",
     )
 
 
@@ -57,6 +62,19 @@ def _launchers(programs: Programs, folder: Path) -> Path:
 
     fetching.once(launchers, write)
     return launchers
+
+
+def _english(folder: Path) -> Path | None:
+    """Compiles en_US.UTF-8, which takes seconds, if the machine has only its source."""
+    locales = folder / ".locales"
+    command = ["localedef", "-i", "en_US", "-f", "UTF-8", str(locales / "en_US.UTF-8")]
+    try:
+        if b"en_US.utf8" in subprocess.check_output(["locale", "-a"]).split():
+            return None
+        fetching.once(locales, lambda: subprocess.run(command, check=True, capture_output=True))
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return locales
 
 
 def _for_runtimes(chosen: Sequence[Installation]) -> dict[str, str]:

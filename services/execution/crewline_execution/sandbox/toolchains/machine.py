@@ -41,6 +41,8 @@ class Toolchains:
     """A sentence for the user on each toolchain that isn't quite the one asked for."""
     folders: Mapping[tuple[str, str], Path] = field(default_factory=dict)
     """Where the programs are, for each name and version that was asked for."""
+    locales: str = ""
+    """A `LOCPATH` with the locale of PostgreSQL's image, on a machine that lacks it."""
 
     def find(self, program: str) -> str | None:
         found = shutil.which(program, path=self.path)

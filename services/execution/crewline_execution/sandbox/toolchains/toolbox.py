@@ -104,7 +104,8 @@ class Toolbox:
                 notes.append(f"{request} couldn't be had, so {found.version} is used.")
             if found not in same:
                 chosen.append(found)
-                notes.extend(_second(request, found, first) for first in same[:1])
+                if same and request.tool in (*PYTHONS, NODE):
+                    notes.append(_second(request, found, same[0]))
             return found
 
         if any(each.tool.on_npm for each in requests):

@@ -25,7 +25,7 @@ def plain(text: str) -> str:
     if text in _ANY:
         return ""
     if text == "lts" or text.startswith("lts/"):
-        return str(_node_lts(text[4:] or "*", date.today()))
+        return str(node_lts(text[4:] or "*", date.today()))
     if pypy := re.match(r"pypy-?(\d[\d.]*)", text):
         return pypy[1]
     return re.sub(r"^[a-z]+[-@]?(?=\d)|(?<=\d)(t?-dev|t)$", "", text)
@@ -94,7 +94,7 @@ def _three_numbers(version: str) -> str:
     return ".".join(map(str, (*number(version).release, 0, 0)[:3]))
 
 
-def _node_lts(name: str, today: date) -> int:
+def node_lts(name: str, today: date) -> int:
     """A line becomes LTS late each October: the even ones until 26, and every one after."""
     if name in _NODE_LTS:
         return 4 + 2 * _NODE_LTS.index(name)
