@@ -25,6 +25,7 @@ _KINDS = {
     _MYSQL: (r"mysql(-server)?|mariadb", 3306),
 }
 _FORKS = {"mariadb": ["mariadbd"], "valkey": ["valkey-server"]}
+_EXTENDED = ("pgvector", "postgis")
 _OWN_VERSIONS = re.compile(r"timescaledb|redis-stack")
 _STARTS = re.compile(r"(service|systemctl) .*start|apt(-get)? .*install|redis-server")
 
@@ -56,7 +57,7 @@ def from_image(
             yield Service(
                 name=name if re.fullmatch(r"\w[\w.-]*", name, re.ASCII) else program,
                 kind=kind,
-                version=tag if numbered else "",
+                version=tag if numbered else program if program in _EXTENDED else "",
                 port=int(published[0]) if published else 0,
                 variables={key: value for key, value in variables.items() if known(value)},
                 command=shlex.join([*_FORKS.get(program, ()), *arguments]),

@@ -48,7 +48,9 @@ def looser(text: str, slack: int) -> list[Fits]:
     series = [".".join(parts[:kept]) for kept in range(len(parts) - 1, max(slack, 1) - 1, -1)]
     steps = [step for each in series for step in (f"=={each}.*,>={asked}", f"=={each}.*")]
     if not slack:
-        steps += [*(f"=={int(parts[0]) + later}.*" for later in (1, 2, 3)), ""]
+        endings = (".0.*", ".*") if len(parts) > 1 else (".*",)
+        steps += [f"=={int(parts[0]) + later}{end}" for later in (1, 2, 3) for end in endings]
+        steps.append("")
     return list(map(parse, steps))
 
 
