@@ -78,7 +78,7 @@ async def test_redis_takes_its_arguments_and_is_empty_for_each_suite(run_tests):
 
 async def test_mysql_stands_in_for_mariadb_with_its_credentials(run_tests, sandbox):
     database = service(
-        *("MYSQL", "db", "mariadb:11", 0, "--character-set-server=latin1 --aria-log-file-size=9M"),
+        *("MYSQL", "db", "mariadb:11", 0, "--max-connections 77 --aria-log-file-size=9M"),
         MARIADB_ROOT_PASSWORD="top",
         MARIADB_USER="app",
         MARIADB_PASSWORD="it's\\",
@@ -86,15 +86,16 @@ async def test_mysql_stands_in_for_mariadb_with_its_credentials(run_tests, sandb
         MARIADB_INITDB_SKIP_TZINFO="1",
     )
     suite = """
-        MYSQL_PWD="it's\\\\" mysql -Nh db -u app app_test -e 'CREATE TABLE t (n INT); SELECT @@character_set_server' &&
+        MYSQL_PWD="it's\\\\" mysql -Nh db -u app app_test \
+          -e 'CREATE TABLE t (n INT); SELECT @@max_connections, @@collation_database' &&
         MYSQL_PWD=top mysql -Nh 127.0.0.1 -u root -e 'CREATE DATABASE other' &&
         ! mysql -h db -u root -e 'SELECT 1'
-    """  # noqa: E501
+    """
 
     report = await run_tests(suite, database)
 
     assert report.passed, report.output
-    assert report.output.startswith("latin1\n")
+    assert report.output.startswith("77\tutf8mb4_0900_ai_ci\n")
     notes = await sandbox.provide(environment(services=[database]))
     assert "The service db is MySQL, since conda-forge has no MariaDB server." in notes
 

@@ -11,6 +11,8 @@ _QUICK = (
     *("--innodb-flush-log-at-trx-commit=0", "--innodb-doublewrite=OFF", "--loose-mysqlx=OFF"),
     *("--innodb-use-native-aio=OFF", "--loose-innodb-redo-log-capacity=16M"),
 )
+# conda-forge builds it with utf8mb3, which holds no emoji.
+_AS_THE_IMAGE = "--character-set-server=utf8mb4"
 _ZONES = "/usr/share/zoneinfo"
 
 
@@ -36,7 +38,7 @@ class MySQL(Server):
             for word in self.arguments()
         ]
         place = (f"--datadir={folder}/data", f"--port={self.port}", f"--socket={socket}")
-        mysqld = (programs / "mysqld", *_QUICK, *options, *place)
+        mysqld = (programs / "mysqld", *_QUICK, _AS_THE_IMAGE, *options, *place)
         root = ("--no-defaults", f"--socket={socket}", "--user=root")
         statements = line("printf", "%s;\n", *self._statements())
         if not self._setting("INITDB_SKIP_TZINFO"):
