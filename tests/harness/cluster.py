@@ -36,7 +36,8 @@ class Cluster:
         self.stack = LocalStack(self.home, dict(os.environ))
         self.nats_url = self.stack.nats_url
         self.owner_token = self.home.secret("owner_token")
-        self._env = env or {}
+        # A project's toolchains come from what is installed, and nothing is fetched.
+        self._env = {"CREWLINE_CONDA_MIRROR": (self.home.root / "none").as_uri(), **(env or {})}
         self._log_marks = {}
         self._halted = set()
         self.stack.start_servers()

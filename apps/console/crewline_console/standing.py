@@ -12,7 +12,7 @@ from crewline.llm.v1.reports_pb2 import ListDeliveryCostsRequest, Spend
 from crewline_common.errors import CrewlineError
 from crewline_console.peers import Peers, unless
 
-ENDED = (pb.DELIVERY_STATUS_MERGED, pb.DELIVERY_STATUS_CANCELLED)
+ENDED = (pb.DELIVERY_STATUS_MERGED, pb.DELIVERY_STATUS_PREPARED, pb.DELIVERY_STATUS_CANCELLED)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from crewline.common.v1.identity_pb2 import (
 from crewline_common import agents
 
 CONVERSATIONAL = agents.CONVERSATIONAL
+SETUP = "setup"
 QA_REVIEWERS = ("qa-automation", "qa-performance-security")
 _AREAS = {"dev-lead": "dev", "qa": "qa", "infra": "infra"}
 _LEADS = {"appsec": "secops", "infra-workflows": "infra"} | dict.fromkeys(
@@ -40,7 +41,8 @@ def area_of(agent: str) -> str:
 
 def step_limit(agent: str) -> int:
     """How many model calls one turn may take."""
-    return BUDGETED_STEPS if lead_of(agent) in ("dev-lead", "qa") else DEFAULT_STEPS
+    budgeted = agent == SETUP or lead_of(agent) in ("dev-lead", "qa")
+    return BUDGETED_STEPS if budgeted else DEFAULT_STEPS
 
 
 def agent_actor(agent: str) -> Actor:

@@ -1,5 +1,6 @@
-"""`run` and `task`: start a delivery, and stay with it."""
+"""`run`, `task` and `prepare`: start a delivery, and stay with it."""
 
+from contextlib import nullcontext, suppress
 from typing import Annotated, NoReturn
 
 import typer
@@ -25,6 +26,7 @@ from crewline_cli.install import Install, connect
 from crewline_cli.models import check_model, ensure_model
 from crewline_cli.output import Json, note, say
 from crewline_cli.projects import choose_project, find_project, list_projects, project_flag
+from crewline_common.errors import CrewlineError
 from crewline_common.ids import new_id
 from crewline_common.money import dollars
 from crewline_common.names import name_from_idea, unused
@@ -114,6 +116,34 @@ def task(
     _deliver(request, project, repo, model, commands, as_json)
 
 
+@app.command()
+def prepare(
+    repo: Repo = None,
+    setup_command: SetupCommand = None,
+    test_command: TestCommand = None,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="PROVIDER/MODEL", help="For the setup agent, if it is needed."),
+    ] = None,
+    budget: Budget = "5",
+    auto: Annotated[
+        bool, typer.Option("--auto", help="Accept what the setup agent finds.")
+    ] = False,
+    project: ProjectName = None,
+    as_json: Json = False,
+) -> None:
+    """Work out how a repository is built and tested, run its tests, and keep what worked.
+
+    It needs a model only if the repository's own files don't say enough. Exits with 0 when tests
+    ran, whether or not they passed, 1 when none could, and 3 when it waits for you.
+    """
+    request = pb.StartDeliveryRequest(
+        kind=pb.DELIVERY_KIND_PREPARE, budget_micros=parse_budget(budget), automatic=auto
+    )
+    commands = ProjectSettings(setup_command=setup_command, test_command=test_command)
+    _deliver(request, project, repo, model, commands, as_json)
+
+
 def create_project(install: Install, name: str) -> Project:
     """Numbers the name if it is taken."""
     request = CreateProjectRequest(
@@ -128,7 +158,8 @@ def start(crew: Crew, request: pb.StartDeliveryRequest) -> pb.Delivery:
     request.project_id, request.request_id = crew.project.id, new_id("req")
     deliveries = crew.install.stub(DeliveryServiceStub)
     delivery: pb.Delivery = patiently(deliveries.StartDelivery, request).delivery
-    onto = f" · into {delivery.target_branch}" if delivery.target_branch else ""
+    merges = delivery.kind != pb.DELIVERY_KIND_PREPARE
+    onto = f" · into {delivery.target_branch}" if delivery.target_branch and merges else ""
     say(f"Project {crew.project.name}{onto} · budget {dollars(delivery.budget_micros)}")
     return delivery
 
@@ -145,15 +176,18 @@ def _deliver(
     new_name = checkout.source_name(repo) if repo is not None else name_from_idea(request.text)
     install = connect()
     project = _existing_project(install, request.kind, name, repo)
+    needs_model = bool(model) or request.kind != pb.DELIVERY_KIND_PREPARE
     if not project:
-        check_model(install, model)
+        if needs_model:
+            check_model(install, model)
         project = create_project(install, name or new_name)
-    ensure_model(install, project, model)
+    with nullcontext() if needs_model else suppress(CommandError, UsageError, CrewlineError):
+        ensure_model(install, project, model)
     if repo:
         adopt(install, project.id, repo)
     _remember(install, project, commands)
     origin = checkout.copy_in(install, project.id, repo)
-    if request.kind == pb.DELIVERY_KIND_TASK and not origin.branch:
+    if request.kind != pb.DELIVERY_KIND_RUN and not origin.branch:
         raise CommandError(f"{project.name} has no repository yet. Name one with --repo PATH.")
     for warning in origin.warnings:
         note(f"Warning: {warning}")

@@ -20,6 +20,15 @@ from crewline_cli.install import Install, connect
 from crewline_cli.money import parse_usd
 from crewline_cli.output import Json, emit, say, table
 from crewline_cli.projects import ProjectOption, choose_project, find_project, list_projects
+from crewline_common.environments import (
+    by_name,
+    described,
+    effective,
+    parse_service,
+    parse_toolchain,
+    service_text,
+    toolchain_text,
+)
 from crewline_common.money import dollars
 
 app = typer.Typer()
@@ -36,8 +45,13 @@ SETTINGS = {
     "setup-command": "setup_command",
     "test-command": "test_command",
     "start-command": "start_command",
+    "check-command": "check_command",
+    "toolchain": "toolchains",
+    "service": "services",
+    "environment": "environment",
     "variable": "variables",
     "mirror": "mirrors",
+    "host": "hosts",
     "ca-file": "ca_certificate",
     "command-timeout": "command_timeout_seconds",
     "output-limit": "output_limit_bytes",
@@ -134,6 +148,19 @@ def set_command(
     start_command: Annotated[
         str | None, typer.Option(metavar="CMD", help="Starts the application.")
     ] = None,
+    check_command: Annotated[
+        str | None, typer.Option(metavar="CMD", help='Lints and checks types. "" for none.')
+    ] = None,
+    toolchain: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME[=VERSION]", help="Use this version, or fetch this program."),
+    ] = None,
+    service: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[:PORT]=CMD", help="Run this server for the tests. NAME= leaves one out."
+        ),
+    ] = None,
     variable: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="For commands and tests. Agents can read it."),
@@ -144,6 +171,10 @@ def set_command(
     mirror: Annotated[
         list[str] | None,
         typer.Option(metavar="HOST_OR_URL", help="Add a private host that commands may reach."),
+    ] = None,
+    host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HOST_OR_URL", help="Add a public host that installs may reach."),
     ] = None,
     ca_file: Annotated[
         Path | None, typer.Option(help="PEM certificates that commands also trust.")
@@ -185,6 +216,10 @@ def set_command(
         "setup_command": setup_command,
         "test_command": test_command,
         "start_command": start_command,
+        "check_command": check_command,
+        "toolchains": toolchain and by_name(kept.toolchains, map(parse_toolchain, toolchain)),
+        "services": service and by_name(kept.services, map(parse_service, service)),
+        "hosts": host and list(dict.fromkeys([*kept.hosts, *map(_host, host)])),
         "variables": _variables(dict(kept.variables), variable or [], remove_variable or []),
         "mirrors": mirror and list(dict.fromkeys([*kept.mirrors, *map(_host, mirror)])),
         "ca_certificate": ca_file and ca_file.read_text(encoding="utf-8-sig", errors="replace"),
@@ -246,6 +281,9 @@ def _show(project: pb.Project, as_json: bool) -> None:
     say(f"{project.name} ({project.id})")
     rows = [(option, _described(project.settings, field)) for option, field in SETTINGS.items()]
     table(["setting", "value"], rows)
+    if parts := described(effective(project.settings)):
+        say()
+        table(["environment", "as it applies"], [(label.lower(), text) for label, text in parts])
 
 
 def _described(settings: pb.ProjectSettings, name: str) -> str:
@@ -255,7 +293,14 @@ def _described(settings: pb.ProjectSettings, name: str) -> str:
     match name:
         case "variables":
             return ", ".join(sorted(value)) or "none"
-        case "mirrors":
+        case "environment":
+            author = "the setup agent" if value.by_agent else ", ".join(value.sources)
+            return f"from {author or 'the repository'}"
+        case "toolchains":
+            return ", ".join(map(toolchain_text, value)) or "none"
+        case "services":
+            return ", ".join(map(service_text, value)) or "none"
+        case "mirrors" | "hosts":
             return ", ".join(value) or "none"
         case "ca_certificate":
             return "set" if value else "none"

@@ -19,12 +19,13 @@ from crewline_cli.delivery.report import Report, build_report, print_report
 from crewline_cli.delivery.text import line, new_console
 from crewline_cli.documents import enum_word
 from crewline_cli.errors import ExitCode
-from crewline_cli.output import emit, interactive, note, one_line, say
+from crewline_cli.output import emit, interactive, note, one_line, safe, say
 from crewline_common.money import dollars
 
 INTERRUPTED = 130
 EXIT_CODES = {
     pb.DELIVERY_STATUS_MERGED: ExitCode.DONE,
+    pb.DELIVERY_STATUS_PREPARED: ExitCode.DONE,
     pb.DELIVERY_STATUS_CANCELLED: ExitCode.FAILED,
     pb.DELIVERY_STATUS_BLOCKED: ExitCode.BLOCKED,
 }
@@ -65,7 +66,11 @@ def conclude(
 ) -> None:
     report = build_report(crew, delivery)
     say()
-    if delivery.status not in (pb.DELIVERY_STATUS_AWAITING_USER, pb.DELIVERY_STATUS_PAUSED):
+    waits = delivery.status in (pb.DELIVERY_STATUS_AWAITING_USER, pb.DELIVERY_STATUS_PAUSED)
+    preparing = delivery.kind == pb.DELIVERY_KIND_PREPARE
+    if preparing and (output := delivery.reason.partition("\n\n")[2]):
+        say(f"{safe(output)}\n")
+    if not waits and (report.total.spend.calls or not preparing):
         print_report(report)
         say()
     new_console().print(line((standing(delivery, report), "bold")))
@@ -78,8 +83,13 @@ def conclude(
 def standing(delivery: pb.Delivery, report: Report) -> str:
     spend = report.total.spend
     cost = "about " * bool(spend.estimated_calls) + dollars(spend.cost_micros)
-    reason = f" {delivery.reason}" if delivery.reason else ""
+    first_paragraph = delivery.reason.partition("\n\n")[0]
+    reason = f" {first_paragraph}" if delivery.reason else ""
     match delivery.status:
+        case pb.DELIVERY_STATUS_PREPARED:
+            return f"Prepared, for {cost}.{reason}"
+        case pb.DELIVERY_STATUS_CANCELLED if delivery.kind == pb.DELIVERY_KIND_PREPARE:
+            return f"Not prepared, after {cost}.{reason}"
         case pb.DELIVERY_STATUS_MERGED:
             return (
                 f"Merged into {delivery.target_branch} as {delivery.merge_commit[:10]}, for {cost}."
@@ -101,7 +111,9 @@ def document(
     crew: Crew, delivery: pb.Delivery, report: Report, waiting: Sequence[InboxItem]
 ) -> dict[str, object]:
     paused = delivery.status == pb.DELIVERY_STATUS_PAUSED
+    tests = {name: getattr(delivery.tests, name) for name in ("passed", "failed", "skipped")}
     return {
+        **({"tests": tests} if delivery.kind == pb.DELIVERY_KIND_PREPARE else {}),
         "project": crew.project.name,
         "project_id": crew.project.id,
         "delivery_id": delivery.id,
@@ -134,6 +146,15 @@ def _next_steps(crew: Crew, delivery: pb.Delivery) -> list[tuple[str, str]]:
                 ("Try it", f"crewline clone DIR --pending {project}"),
                 ("Change it", f"crewline revise TEXT {project}"),
                 ("Decide", f"crewline inbox {project}"),
+            ]
+        case pb.DELIVERY_STATUS_PREPARED:
+            return [
+                ("See it", f"crewline project show {project}"),
+                ("Use it", f"crewline task TEXT {project}"),
+            ]
+        case pb.DELIVERY_STATUS_CANCELLED if delivery.kind == pb.DELIVERY_KIND_PREPARE:
+            return [
+                ("Say how", f"crewline prepare --setup-command CMD --test-command CMD {project}")
             ]
         case pb.DELIVERY_STATUS_PAUSED:
             return [("Carry on", f"crewline resume {project}")]

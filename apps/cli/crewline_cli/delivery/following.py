@@ -8,6 +8,7 @@ from rich.table import Table
 
 from crewline.execution.v1 import deliveries_pb2 as pb
 from crewline.execution.v1.inbox_pb2 import InboxItem
+from crewline.execution.v1.runs_pb2 import RUN_STATE_WORKING
 from crewline.execution.v1.timeline_pb2 import (
     WEIGHT_PROGRESS,
     WEIGHT_STEP,
@@ -20,14 +21,21 @@ from crewline_cli.delivery.decisions import Decider, Outcome
 from crewline_cli.delivery.feed import Feed
 from crewline_cli.delivery.keyboard import forget_typeahead
 from crewline_cli.delivery.panel import Panel, agent_table, shown
-from crewline_cli.delivery.text import MESSAGE, duration, print_entry
+from crewline_cli.delivery.text import MESSAGE, duration, line, print_entry
 from crewline_common.money import dollars
 from crewline_common.spend import cost
 
 # A delivery's status can change without an entry on the timeline, so it is asked for as well.
 LOOK_SECONDS = 0.5
 SOON_SECONDS = 0.1
-AT_REST = (pb.DELIVERY_STATUS_MERGED, pb.DELIVERY_STATUS_CANCELLED, pb.DELIVERY_STATUS_PAUSED)
+# With no terminal to redraw, a long command gets a line this often.
+TELL_SECONDS = 15
+AT_REST = (
+    pb.DELIVERY_STATUS_MERGED,
+    pb.DELIVERY_STATUS_PREPARED,
+    pb.DELIVERY_STATUS_CANCELLED,
+    pb.DELIVERY_STATUS_PAUSED,
+)
 
 
 @dataclass
@@ -40,6 +48,7 @@ class Follower:
     _last_message: str = field(default="", init=False)
     _spent: str = field(default="", init=False)
     _status: str = field(default="", init=False)
+    _told: float = field(default_factory=time.monotonic, init=False)
     _agents: Table | None = field(default=None, init=False)
 
     @property
@@ -89,6 +98,18 @@ class Follower:
             elapsed = duration(time.time() - self.delivery.create_time.ToSeconds())
             self._agents = agent_table(runs, spend, self.cards.console.width)
             self._status = f"{elapsed} · {self._spent} of {cap} · Ctrl-C detaches"
+            if activity := self.delivery.activity:
+                self._status += f" · {activity}"
+        elif time.monotonic() - self._told > TELL_SECONDS:
+            self._tell_of_activity()
+
+    def _tell_of_activity(self) -> None:
+        self._told = time.monotonic()
+        working = (
+            run for run in self.crew.runs(self.delivery.id) if run.state == RUN_STATE_WORKING
+        )
+        for activity in filter(None, (self.delivery.activity, *(run.activity for run in working))):
+            self.cards.console.print(line((f"{'…':>13}  {activity}", "dim")))
 
     def _wait(self, feed: Feed, panel: Panel) -> list[Entry]:
         entries: list[Entry] = []
@@ -103,6 +124,7 @@ class Follower:
     def _print(self, entries: Sequence[Entry]) -> None:
         console = self.cards.console
         for entry in entries:
+            self._told = time.monotonic()
             seconds = entry.event.time.ToSeconds() - self.delivery.create_time.ToSeconds()
             spent = "" if console.is_interactive else f" {self._spent:>7}"
             print_entry(console, entry, f"{duration(seconds):>5}{spent}")

@@ -10,14 +10,15 @@ from crewline.backlog.v1.artifacts_pb2 import GetArchitectureRequest
 from crewline.backlog.v1.tasks_pb2 import TASK_STATUS_DONE
 from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_RUN
 from crewline.gates.v1.actions_pb2 import Action, ExecutionPlan, Parallelism, Proposal
+from crewline.gates.v1.projects_pb2 import ProjectSettings
 from crewline.llm.v1.chat_pb2 import CheckModelRequest
 from crewline.llm.v1.limits_pb2 import LIMIT_KIND_DELIVERY, GetLimitRequest
+from crewline_common.environments import as_script, as_steps, effective
 from crewline_execution import roster
 from crewline_execution.agents import repository_tools
 from crewline_execution.agents.recording import RECORDING
 from crewline_execution.deliveries import records
 from crewline_execution.runs.agent import Agent
-from crewline_execution.runs.environment import as_steps
 from crewline_execution.runs.rest import PART_DONE
 from crewline_execution.runs.slots import area_limit
 from crewline_execution.runs.tools import Arguments, Ending, Result, Tool, ToolError
@@ -58,11 +59,12 @@ class ProposePlan(Tool):
             raise
         action = await _decision(turn, proposal)
         plan = action.proposal.execution_plan
-        await turn.work.set_commands(
-            setup_command=plan.setup_command,
-            test_command=plan.test_command,
-            start_command=plan.start_command,
-        )
+        agreed = _commands(await turn.work.settings())
+        changes = {name: new for name in agreed if (new := getattr(plan, name)) != agreed[name]}
+        if "setup_command" in changes:
+            changes["agents_setup_command"] = plan.setup_command
+        if changes:
+            await turn.work.change_settings(**changes)
         await crew.adopt_plan(turn.work, plan)
         await turn.work.finish_action(action)
         return Result(
@@ -84,8 +86,8 @@ class ProposePlan(Tool):
                 f"Staff exactly the modules that have tasks: {', '.join(map(repr, tasks))}."
             )
         plan = ExecutionPlan(summary=self.summary)
-        for name in ("setup_command", "test_command", "start_command"):
-            given, agreed = getattr(self, name), getattr(settings, name)
+        for name, agreed in _commands(settings).items():
+            given = getattr(self, name)
             # With nobody to see the card, a model doesn't replace a command that the project has.
             keep = given is None or (agreed and turn.delivery.delegated)
             setattr(plan, name, agreed if keep else given)
@@ -96,7 +98,7 @@ class ProposePlan(Tool):
             setup=as_steps(plan.setup_command),
             suites=as_steps(plan.test_command),
         )
-        await preflight.check_toolchain(work.platform.sandbox, environment)
+        await preflight.check_toolchain(work, environment)
 
         for name, module in staffed.items():
             plan.modules.add(
@@ -136,6 +138,15 @@ class RequestParallelism(Tool):
             pass
         await turn.work.finish_action(action)
         return f"Approved: {granted} dev agents may run at once."
+
+
+def _commands(settings: ProjectSettings) -> dict[str, str]:
+    environment = effective(settings)
+    return {
+        "setup_command": as_script(environment.setup),
+        "test_command": as_script(environment.suites),
+        "start_command": settings.start_command,
+    }
 
 
 async def _decision(turn: Turn, proposal: Proposal) -> Action:

@@ -8,10 +8,10 @@ import yaml
 from pydantic import Field, model_validator
 
 from crewline.backlog.v1.artifacts_pb2 import GetArchitectureRequest
+from crewline_common.environments import as_steps
 from crewline_execution.agents import repository_tools
 from crewline_execution.agents.handing_off import hand_off, rest_once_handed_off
 from crewline_execution.runs.agent import Agent
-from crewline_execution.runs.environment import as_steps
 from crewline_execution.runs.tools import Arguments, Ending, Result, Tool, ToolError
 from crewline_execution.runs.turn import Turn
 from crewline_execution.runs.turns import delegate
@@ -77,7 +77,7 @@ class HandOff(Tool):
             setup=as_steps(self.setup_command),
             suites=as_steps(self.test_command),
         )
-        await preflight.check_toolchain(turn.work.platform.sandbox, environment)
+        await preflight.check_toolchain(turn.work, environment)
         commands = "\n".join(f"{name}: {command}" for name, command in self if name != "summary")
         return await hand_off(turn, "dev-lead", f"{self.summary}\n\n{commands}")
 

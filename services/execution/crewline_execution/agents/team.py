@@ -11,6 +11,7 @@ from crewline_execution.agents import (
     infra,
     po,
     qa,
+    setup,
 )
 from crewline_execution.analysts import anamnesis, psychologist
 from crewline_execution.runs.agent import Agent
@@ -25,6 +26,7 @@ _TEAM = {
     "infra": infra.INFRA,
     "infra-workflows": infra.WORKFLOWS,
     "dev-lead": dev_lead.DEV_LEAD,
+    roster.SETUP: setup.SETUP,
     "qa-strategy": qa.STRATEGY,
     "qa-automation": qa.REVIEWER,
     "qa-performance-security": qa.REVIEWER,

@@ -1,20 +1,25 @@
 """The tools of an agent that has a worktree."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from pydantic import Field
 
 from crewline.gates.v1 import actions_pb2 as actions
+from crewline_common.environments import as_script
+from crewline_execution.runs.progress import showing_progress
 from crewline_execution.runs.tools import Result, Tool, ToolError
-from crewline_execution.runs.turn import Turn
+from crewline_execution.runs.turn import Refusal, Turn
 from crewline_execution.runs.work import allowed
 from crewline_execution.sandbox import FileToolError, Network, Worktree
 from crewline_execution.text import one_line
+from crewline_execution.workflows import hosts
 
 CUT_OFF = (
     "The platform restarted while this command was running, so its output is lost and it was not "
     "run again. Your files are as they were before it. Run it again if you still need it."
 )
+HOST_ALLOWED = "\n[The project now knows a host that this lacked. Run it again.]"
+HOST_DENIED = "\n[The user keeps that host out. Do without it.]"
 
 
 class Terminal(Tool):
@@ -38,22 +43,39 @@ class Terminal(Tool):
             command=self.command, network=self.network, unsandboxed=not confined
         )
         action = await _permission(turn, actions.Proposal(terminal=command))
-        if turn.state.command_started == work.step:
+        if turn.state.command_started != work.step:
+            # A person who has read the command decides where it may go.
+            seen = action.HasField("decider")
+            network = Network.ANY_HOST if seen else Network.KNOWN_HOSTS
+            result = await self._run(turn, action, network if self.network else Network.NONE)
+        elif turn.state.refusal:
+            result = Result(turn.state.refusal.output, failed=True)
+        else:
             await work.finish_action(action, "It was cut off by a restart.")
             return Result(CUT_OFF, failed=True)
-        worktree = await turn.worktree()
+        if refusal := turn.state.refusal:
+            known = await _allowed_host(turn, refusal.hosts, self.command)
+            result.text += HOST_ALLOWED if known else HOST_DENIED
+            turn.state.refusal = None
+        return result
+
+    async def _run(self, turn: Turn, action: actions.Action, network: Network) -> Result:
+        work = turn.work
+        if network is Network.KNOWN_HOSTS:
+            await hosts.learn(work, self.command)
+        worktree = await _set_up(turn)
         turn.state.command_started = work.step
         async with turn.saving(ends_step=False, activity=f"terminal {self.gist()}"):
             pass
-        network = Network.ANY_HOST if self.network else Network.NONE
         outcome = await worktree.run(self.command, self.timeout_seconds, network)
         await turn.checkpoint(worktree, work.finish_action(action))
         status = f"\n[exit code {outcome.exit_code}]" if outcome.exit_code else ""
-        return Result(
-            (outcome.output + status).strip(),
-            failed=bool(outcome.exit_code),
-            raw_bytes=outcome.raw_bytes,
-        )
+        text = (outcome.output + status).strip()
+        if outcome.exit_code and outcome.refused:
+            turn.state.refusal = Refusal(hosts=list(outcome.refused), output=text)
+            async with turn.saving(ends_step=False):
+                pass
+        return Result(text, failed=bool(outcome.exit_code), raw_bytes=outcome.raw_bytes)
 
 
 class ReadFile(Tool):
@@ -107,6 +129,25 @@ class EditFile(Tool):
 
 
 READING = (ReadFile, Search)
+
+
+async def _set_up(turn: Turn) -> Worktree:
+    while True:
+        worktree = await turn.worktree()
+        async with showing_progress(turn.work) as progress:
+            refused = (await worktree.set_up(progress)).refused
+        setup = as_script((await turn.work.environment()).setup)
+        if not await _allowed_host(turn, refused, setup):
+            return worktree
+
+
+async def _allowed_host(turn: Turn, refused: Sequence[str], command: str) -> bool:
+    """The user is asked about a host once in a run."""
+    if not (new := [host for host in refused if host not in turn.state.hosts_denied]):
+        return False
+    if not (known := await hosts.allow(turn.work, new, command)):
+        turn.state.hosts_denied += new
+    return known
 
 
 async def _permission(turn: Turn, proposal: actions.Proposal) -> actions.Action:

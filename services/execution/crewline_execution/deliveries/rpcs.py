@@ -53,7 +53,7 @@ class Deliveries:
         await records.register_cap(self.platform.peers, delivery)
         async with self.platform.changing(delivery.project_id) as tx:
             if await records.create(tx, delivery):
-                if delivery.kind == pb.DELIVERY_KIND_TASK:
+                if delivery.kind != pb.DELIVERY_KIND_RUN:
                     scope.session_id = await lifecycle.execution_session(tx, scope, caller.actor)
                 else:
                     scope.session_id = await lifecycle.open_session(
@@ -70,6 +70,8 @@ class Deliveries:
             await self.platform.sandbox.probe()
         except SandboxUnavailableError as error:
             raise CrewlineError(REASON_SANDBOX_UNAVAILABLE, str(error)) from None
+        if delivery.kind == pb.DELIVERY_KIND_PREPARE:
+            return
         agent = "creative" if delivery.kind == pb.DELIVERY_KIND_RUN else "dev-main"
         grant = await self.platform.gates.grant(
             roster.agent_actor(agent), roster.as_agent(scope, agent)
@@ -85,7 +87,7 @@ class Deliveries:
                 await stub.GetRepository(GetRepositoryRequest(project_id=project_id))
             ).repository
         except CrewlineError as error:
-            if error.reason != REASON_NO_REPOSITORY or delivery.kind == pb.DELIVERY_KIND_TASK:
+            if error.reason != REASON_NO_REPOSITORY or delivery.kind != pb.DELIVERY_KIND_RUN:
                 raise
             return
         if not repository.ready:
@@ -218,8 +220,10 @@ class Deliveries:
 
 
 def _drafted(request: pb.StartDeliveryRequest, caller: Caller) -> pb.Delivery:
-    if request.kind not in (pb.DELIVERY_KIND_RUN, pb.DELIVERY_KIND_TASK):
-        raise invalid("A delivery is a run or a task.")
+    if request.kind not in (pb.DELIVERY_KIND_RUN, pb.DELIVERY_KIND_TASK, pb.DELIVERY_KIND_PREPARE):
+        raise invalid("A delivery is a run, a task or a preparation.")
+    if request.kind == pb.DELIVERY_KIND_PREPARE:
+        request.text = "Work out how to build and test the repository"
     if request.delegated and not request.automatic:
         raise invalid("Only automatic mode can be given the decisions on readiness and the plan.")
     if request.budget_micros < 0:
@@ -252,7 +256,7 @@ async def _enter(tx: Transaction, row: Row, phase: str) -> bool:
     this = deliveries.c.id == row.id
     now = await tx.scalar(sa.select(deliveries.c.phase).where(this))
     if now not in ("open", "paused"):
-        ended = "has merged" if now == "merged" else "was cancelled"
+        ended = {"merged": "has merged", "prepared": "has ended"}.get(now, "was cancelled")
         raise wrong_state(f"That delivery {ended}. `crewline task` starts the next.")
     await tx.execute(deliveries.update().where(this).values(phase=phase))
     return bool(now != phase)

@@ -10,6 +10,7 @@ from crewline.gates.v1.actions_pb2 import ACTION_STATUS_APPROVED, ListActionsReq
 from crewline_common.database import Row
 from crewline_execution.inbox.items import gather
 from crewline_execution.platform import Platform
+from crewline_execution.runs.queue import AGENT
 from crewline_execution.runs.tables import runs
 from crewline_execution.runs.waits import SLOT
 
@@ -17,10 +18,14 @@ _BY_PHASE = {
     "paused": pb.DELIVERY_STATUS_PAUSED,
     "cancelling": pb.DELIVERY_STATUS_WORKING,
     "merged": pb.DELIVERY_STATUS_MERGED,
+    "prepared": pb.DELIVERY_STATUS_PREPARED,
     "cancelled": pb.DELIVERY_STATUS_CANCELLED,
 }
 # Parked runs that are due to be claimed count too, unless it is only to look at their wait.
 MOVING = runs.c.woken | (runs.c.awaits == SLOT) | (runs.c.due.is_not(None) & ~runs.c.rechecking)
+_ACTIVITY = sa.case((runs.c.running & (runs.c.kind != AGENT), runs.c.activity), else_="").label(
+    "activity"
+)
 
 
 async def with_status(platform: Platform, row: Row) -> pb.Delivery:
@@ -32,10 +37,11 @@ async def with_status(platform: Platform, row: Row) -> pb.Delivery:
         return delivery
     delivery.status = pb.DELIVERY_STATUS_WORKING
     unfinished = await platform.db.run(
-        sa.select(MOVING.label("moving"), runs.c.awaits, runs.c.ask).where(
+        sa.select(MOVING.label("moving"), runs.c.awaits, runs.c.ask, _ACTIVITY).where(
             runs.c.delivery_id == row.id, ~runs.c.finished
         )
     )
+    delivery.activity = max((run.activity for run in unfinished), default="")
     waits = {run.ask.id if run.ask else run.awaits for run in unfinished} - {"", SLOT}
     moving = any(run.moving for run in unfinished)
     if moving and not waits:

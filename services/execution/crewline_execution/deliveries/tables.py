@@ -19,7 +19,9 @@ deliveries = sa.Table(
     sa.Column("dev_agents_allowed", sa.Integer, nullable=False, server_default="0"),
     sa.Column("traceparent", sa.Text, nullable=False),
     time_column(),
-    sa.CheckConstraint("phase IN ('open', 'paused', 'cancelling', 'merged', 'cancelled')"),
+    sa.CheckConstraint(
+        "phase IN ('open', 'paused', 'cancelling', 'merged', 'prepared', 'cancelled')"
+    ),
     sa.Index("deliveries_by_project", "project_id", "create_time"),
 )
 

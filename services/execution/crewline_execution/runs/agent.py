@@ -6,6 +6,7 @@ from typing import Any
 
 import jinja2
 
+from crewline_common.environments import described, effective
 from crewline_execution.runs.tools import Tool
 from crewline_execution.runs.turn import Turn
 
@@ -18,6 +19,7 @@ _prompts = jinja2.Environment(
     # These are prompts, not pages.
     autoescape=False,
 )
+_prompts.filters["environment"] = lambda settings: described(effective(settings))
 
 
 def render(prompt: str, block: str, facts: Mapping[str, Any]) -> str:

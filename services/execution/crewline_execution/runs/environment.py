@@ -1,27 +1,23 @@
 """What a project's commands run with: its settings, and the limits in its module map."""
 
-from collections.abc import Sequence
-
 from crewline.backlog.v1.artifacts_pb2 import GetArchitectureRequest
-from crewline.gates.v1.environment_pb2 import Command
 from crewline.gates.v1.projects_pb2 import ProjectSettings
+from crewline_common.environments import effective
 from crewline_execution.peers import Peers
 from crewline_execution.sandbox import Environment
 
 
 async def environment_of(peers: Peers, project_id: str, settings: ProjectSettings) -> Environment:
     found = await peers.artifacts.GetArchitecture(GetArchitectureRequest(project_id=project_id))
-    stored, modules = settings.environment, found.architecture.modules
-    given_setup, given_tests = settings.HasField("setup_command"), settings.HasField("test_command")
+    parts, modules = effective(settings), found.architecture.modules
     return Environment(
         project_id=project_id,
-        toolchains=tuple(stored.toolchains),
-        services=tuple(stored.services),
-        setup=as_steps(settings.setup_command) if given_setup else tuple(stored.setup),
-        suites=as_steps(settings.test_command) if given_tests else tuple(stored.suites),
-        # They need what the stored setup installs.
-        checks=() if given_setup else tuple(stored.checks),
-        variables={**stored.variables, **settings.variables},
+        toolchains=tuple(parts.toolchains),
+        services=tuple(parts.services),
+        setup=tuple(parts.setup),
+        suites=tuple(parts.suites),
+        checks=tuple(parts.checks),
+        variables=dict(parts.variables),
         mirrors=tuple(settings.mirrors),
         hosts=tuple(settings.hosts),
         ca_certificate=settings.ca_certificate,
@@ -32,7 +28,3 @@ async def environment_of(peers: Peers, project_id: str, settings: ProjectSetting
         memory_mb=sum(module.memory_mb for module in modules),
         pids_limit=sum(module.pids_limit for module in modules),
     )
-
-
-def as_steps(command: str) -> Sequence[Command]:
-    return (Command(command=command),) if command.strip() else ()

@@ -6,8 +6,10 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 import sqlalchemy as sa
+from google.protobuf.json_format import ParseDict
 from pydantic import BaseModel
 
+from crewline.gates.v1.environment_pb2 import ProjectEnvironment
 from crewline_common.database import Transaction
 from crewline_execution.runs.history import Compaction, Line
 from crewline_execution.runs.tables import messages
@@ -28,6 +30,11 @@ class Desk(BaseModel):
     """False for a reviewer, whose changes to the files are nobody's work."""
 
 
+class Refusal(BaseModel):
+    hosts: list[str]
+    output: str
+
+
 class AgentState(BaseModel):
     assignment: dict[str, Any] = {}
     """What whoever started the run wants its prompt and tools to know."""
@@ -43,6 +50,13 @@ class AgentState(BaseModel):
     compaction: Compaction = Compaction()
     command_started: int = -1
     """The step whose command has been started. One that is found so after a crash was cut off."""
+    refusal: Refusal | None = None
+    """That command has ended, and the user is being asked about a host that it lacked."""
+    hosts_denied: list[str] = []
+    environment: dict[str, Any] | None = None
+    """The setup agent's latest, which stands in for the project's."""
+    proven: str = ""
+    """What came of that environment's tests, if any ran."""
     last_failure: str = ""
     repeats: int = 0
 
@@ -57,6 +71,8 @@ class Turn:
         self.delivery = work.delivery
         self.request_id = work.request_id
         self.state = AgentState(**work.run.state)
+        if self.state.environment is not None:
+            work.take_for_trial(ParseDict(self.state.environment, ProjectEnvironment()))
         self.ending = Ending(**work.run.ending) if work.run.ending else None
         self.lines: list[Line] = []
         # Files may hold half of a step that a dead worker never stored.

@@ -3,11 +3,12 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import AsyncIterator, Coroutine, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
+from google.protobuf.field_mask_pb2 import FieldMask
 from google.protobuf.message import Message
 
 from crewline.common.v1.errors_pb2 import REASON_STALE_LEASE
@@ -16,6 +17,7 @@ from crewline.execution.v1.deliveries_pb2 import Delivery
 from crewline.execution.v1.inbox_pb2 import InboxItem
 from crewline.execution.v1.runs_pb2 import Notice
 from crewline.gates.v1 import actions_pb2 as actions
+from crewline.gates.v1.environment_pb2 import ProjectEnvironment
 from crewline.gates.v1.projects_pb2 import GetProjectRequest, ProjectSettings, UpdateSettingsRequest
 from crewline_common.clients import acting_with
 from crewline_common.database import Row, Transaction
@@ -78,6 +80,7 @@ class Work:
         self.held = False
         self.has_mail: bool = run.has_mail
         self.grant = ""
+        self._trial: ProjectEnvironment | None = None
         self._saved_at = time.monotonic()
         self._environment: Environment | None = None
         self._environment_expires = 0.0
@@ -160,22 +163,44 @@ class Work:
 
     async def settings(self) -> ProjectSettings:
         found = await self.peers.projects.GetProject(GetProjectRequest(project_id=self.project_id))
+        if self._trial is not None:
+            found.project.settings.environment.CopyFrom(self._trial)
         return found.project.settings
 
-    async def set_commands(self, **commands: str) -> None:
-        """Stores commands that the user has agreed to, such as `test_command`."""
-        request = UpdateSettingsRequest(project_id=self.project_id)
-        for name, command in commands.items():
-            setattr(request.settings, name, command)
-            request.update_mask.paths.append(name)
-        await self.peers.projects.UpdateSettings(request)
+    async def change_settings(self, **settings: Any) -> None:
+        """Stores what the user has agreed to, such as a `test_command`."""
+        await self.peers.projects.UpdateSettings(self._update(settings, validate_only=False))
         self._environment = None
 
-    async def environment(self) -> Environment:
-        if not self._environment or self._environment_expires < time.monotonic():
-            self._environment = await environment_of(
-                self.peers, self.project_id, await self.settings()
-            )
+    async def check_settings(self, **settings: Any) -> None:
+        """Raises what storing them would."""
+        await self.peers.projects.UpdateSettings(self._update(settings, validate_only=True))
+
+    def _update(self, settings: dict[str, Any], validate_only: bool) -> UpdateSettingsRequest:
+        return UpdateSettingsRequest(
+            project_id=self.project_id,
+            settings=ProjectSettings(**settings),
+            update_mask=FieldMask(paths=settings),
+            validate_only=validate_only,
+        )
+
+    @contextmanager
+    def trying(self, environment: ProjectEnvironment) -> Iterator[None]:
+        """Inside, this stands in for the environment that the project has stored."""
+        before = self._trial
+        self.take_for_trial(environment)
+        try:
+            yield
+        finally:
+            self.take_for_trial(before)
+
+    def take_for_trial(self, environment: ProjectEnvironment | None) -> None:
+        self._trial, self._environment = environment, None
+
+    async def environment(self, *, anew: bool = False) -> Environment:
+        if anew or not self._environment or self._environment_expires < time.monotonic():
+            settings = await self.settings()
+            self._environment = await environment_of(self.peers, self.project_id, settings)
             self._environment_expires = time.monotonic() + ENVIRONMENT_KEPT_SECONDS
         return self._environment
 
@@ -186,7 +211,8 @@ class Work:
             proposal=proposal,
             delegation=actions.Delegation(
                 user_id=self.delivery.starter.id,
-                automatic=self.delivery.automatic,
+                # The user confirms what the setup agent finds, and not each step on its way.
+                automatic=self.delivery.automatic or self.scope.agent == roster.SETUP,
                 plans=self.delivery.delegated,
             ),
             request_id=self.request_id(f"{proposal.WhichOneof('type')}{purpose}"),
@@ -203,9 +229,9 @@ class Work:
         )
         await self.peers.actions.FinishAction(request)
 
-    def ask(self, item: InboxItem, *, recheck: float | None = None) -> Answer:
+    def ask(self, item: InboxItem, *, about: str = "", recheck: float | None = None) -> Answer:
         """Puts a question in the inbox and waits. Gives the answer when the step is repeated."""
-        item.id = self.item_id(item.type)
+        item.id = self.item_id(item.type + about)
         if answer := self.answer_to(item):
             return answer
         item.least_role = item.least_role or ROLE_DEVELOPER

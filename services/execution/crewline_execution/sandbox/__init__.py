@@ -13,11 +13,10 @@ from .errors import (
 from .flags import changed_ci, weakened_tests
 from .progress import Progress
 from .protocols import Sandbox, Worktree
-from .results import Commands, Finding, Outcome, SetupReport, SmokeReport, TestReport
+from .results import Finding, Outcome, SetupReport, SmokeReport, Status, TestReport
 
 __all__ = [
     "Author",
-    "Commands",
     "Commit",
     "Commits",
     "Environment",
@@ -33,6 +32,7 @@ __all__ = [
     "ServiceError",
     "SetupReport",
     "SmokeReport",
+    "Status",
     "TestReport",
     "ToolchainError",
     "Worktree",

@@ -31,6 +31,7 @@ _PACK = f"""
     tar -cf {_PLACE}/files.tar --null --verbatim-files-from -T {_PLACE}/paths
     tar -cf {_PLACE}/home.tar -C /tmp --exclude=home/{{.cache/pip,.cache/uv,.npm}} home
     git diff --binary --ignore-submodules >{_PLACE}/changes.patch
+    git diff --name-only -z --ignore-submodules
 """
 _UNPACK = f"""
     touch "$GIT_DIR/made"
@@ -52,6 +53,7 @@ class Record(BaseModel):
     shared: dict[str, list[str]]
     """Each path in the sandbox, with its folders in this layer and those beneath, lowest first."""
     reached: list[str]
+    changed: list[str]
 
 
 @dataclass(frozen=True)
@@ -99,9 +101,13 @@ async def keep(
             source.rename(draft.outside / "shared" / str(number))
             source.mkdir()
             shared[inside] = [*shared.get(inside, ()), f"{folder.name}/shared/{number}"]
-    await checkout.script("keep what setup made", _PACK, mounts=[checkout.tmp, draft])
+    changed = split(
+        await checkout.script("keep what setup made", _PACK, mounts=[checkout.tmp, draft])
+    )
     under = [*beneath.record.beneath, beneath.folder.name] if beneath else []
-    record = Record(inputs=inputs, beneath=under, made=made, shared=shared, reached=reached)
+    record = Record(
+        inputs=inputs, beneath=under, made=made, shared=shared, reached=reached, changed=changed
+    )
     # Not pydantic's own JSON, which can't hold a file name that isn't UTF-8.
     (draft.outside / "layer.json").write_text(json.dumps(record.model_dump(), default=sorted))
     folder.parent.mkdir(parents=True, exist_ok=True)

@@ -1,20 +1,22 @@
 """The sandbox on this machine: folders on its disk, and a jail around each."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from . import diffs, manifests, scanners, services, smoke, suites
+from . import diffs, discovery, programs, scanners, services, smoke, suites
 from .checkout import Checkout
 from .commits import Commits
 from .diffs import FileChange
+from .discovery import Discovery
 from .environment import Environment, Network
 from .errors import ServiceError
 from .jail import Jail
 from .progress import Progress
-from .results import Commands, Finding, SetupReport, SmokeReport, TestReport
+from .results import Finding, SetupReport, SmokeReport, TestReport
 from .scratch import Scratch
 from .setups import KeptSetups, Setups, SetupsInPlace
 from .store import Store
@@ -23,6 +25,7 @@ from .worktree import LocalWorktree
 
 IDLE_PROJECT_SECONDS = 14 * 24 * 3600
 IDLE_WORKTREE_SECONDS = 30 * 60
+_READ_BYTES = 1024 * 1024
 
 USUAL_TOOLCHAINS = (
     *("python3", "uv", "node", "npm", "pnpm", "yarn", "bun", "deno", "go", "cargo", "java"),
@@ -85,14 +88,14 @@ class LocalSandbox:
             if idle and store.name not in in_use:
                 await self._scratch.throw_away(store, self._folder / "setups" / store.name)
 
-    async def propose_commands(self, project_id: str, commit: str) -> Commands:
+    async def discover(self, project_id: str, commit: str) -> Discovery:
         store = self._store(project_id)
         files = await store.listing(commit)
-        names = [name for name in manifests.READ if name in files]
+        names = await asyncio.to_thread(discovery.wanted, files)
         contents = await store.read([files[name] for name in names])
-        texts = [content.decode("utf-8-sig", errors="replace") for content in contents]
-        return manifests.propose(
-            files, dict(zip(names, texts, strict=True)), self._jail.toolchains.find
+        texts = (each[:_READ_BYTES].decode("utf-8-sig", errors="replace") for each in contents)
+        return await asyncio.to_thread(
+            discovery.discover, files, dict(zip(names, texts, strict=True))
         )
 
     async def provide(self, env: Environment, progress: Progress | None = None) -> Sequence[str]:
@@ -101,7 +104,7 @@ class LocalSandbox:
     async def check_toolchain(self, env: Environment) -> list[str]:
         toolchains = await self._scratch.toolchains(env)
         commands = [each.command for each in (*env.setup, *env.suites)]
-        needed = [] if "PATH" in env.variables else manifests.programs_needed(commands)
+        needed = [] if "PATH" in env.variables else programs.needed(commands)
         return [program for program in needed if not toolchains.find(program)]
 
     async def toolchains(self) -> list[str]:

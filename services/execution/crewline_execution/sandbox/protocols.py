@@ -6,9 +6,10 @@ from typing import Protocol
 
 from .commits import Author, Commit
 from .diffs import FileChange
+from .discovery import Discovery
 from .environment import Environment, Network
 from .progress import Progress
-from .results import Commands, Finding, Outcome, SetupReport, SmokeReport, TestReport
+from .results import Finding, Outcome, SetupReport, SmokeReport, TestReport
 
 
 class Worktree(Protocol):
@@ -82,7 +83,8 @@ class Sandbox(Protocol):
     async def prune(self, keep: Collection[str]) -> None:
         """Frees the disk of every worktree but those named, of old setups and of idle projects."""
 
-    async def propose_commands(self, project_id: str, commit: str) -> Commands: ...
+    async def discover(self, project_id: str, commit: str) -> Discovery:
+        """What the repository says of how it is built and tested. Nothing is run."""
 
     async def provide(self, env: Environment, progress: Progress | None = None) -> Sequence[str]:
         """Fetches toolchains and servers ahead of need, and says which aren't quite as declared.

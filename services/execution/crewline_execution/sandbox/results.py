@@ -30,6 +30,9 @@ class SetupReport:
     exit_code: int = 0
     reached: tuple[str, ...] = ()
     refused: tuple[str, ...] = ()
+    """The unknown hosts that the step which failed was kept from."""
+    changed: tuple[str, ...] = ()
+    """The repository's own files that it altered."""
 
 
 class Status(StrEnum):
@@ -158,15 +161,6 @@ class SmokeReport:
     passed: bool
     summary: str
     output: str
-
-
-@dataclass(frozen=True)
-class Commands:
-    """A project's commands. One that its manifests don't suggest is empty."""
-
-    setup: str = ""
-    test: str = ""
-    start: str = ""
 
 
 @dataclass(frozen=True, order=True)

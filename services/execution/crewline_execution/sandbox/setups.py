@@ -206,7 +206,9 @@ async def _find(name: Path, store: Store, commit: str) -> Layer | None:
 
 
 def _ending_in(layer: Layer) -> Setup:
-    return Setup(SetupReport(reached=tuple(layer.record.reached)), layer.record.inputs, layer)
+    record = layer.record
+    report = SetupReport(reached=tuple(record.reached), changed=tuple(record.changed))
+    return Setup(report, record.inputs, layer)
 
 
 async def _run_step(

@@ -19,11 +19,12 @@ DENY_WARNINGS = {
 }
 
 
-def commands(listed: str) -> InboxItem:
+def commands(listed: str, author: str, result: str) -> InboxItem:
+    tried = f"With it, {result}" if result else "None of it has run yet."
     return InboxItem(
         type="commands",
         summary="Confirm how this project is set up and tested",
-        detail=f"{listed}\n\nSetup runs in the sandbox with network. You are asked once.",
+        detail=f"{listed}\n\nThis is what {author}. {tried} You are asked once.",
         least_role=ROLE_MAINTAINER,
         approve_label="Use these",
         deny_label=CANCEL,
@@ -35,10 +36,23 @@ def baseline(summary: str, output: str) -> InboxItem:
     return InboxItem(
         type="baseline",
         summary=summary,
-        detail=f"Nothing has been spent yet.\n\n{output}".strip(),
+        detail=f"No dev work has been paid for yet.\n\n{output}".strip(),
         least_role=ROLE_MAINTAINER,
         approve_label="Go on",
         deny_label=CANCEL,
+    )
+
+
+def host(name: str, command: str) -> InboxItem:
+    return InboxItem(
+        type="host",
+        summary=f"Let setup and installs reach {name}?",
+        detail=f"{one_line(command, 600)}\n\nAn agent has had a hand in what this runs, and no run "
+        "of your own has reached that host. It could be sent the project's code. If you allow it, "
+        "the project remembers.",
+        least_role=ROLE_MAINTAINER,
+        approve_label="Allow it",
+        deny_label="Keep it out",
     )
 
 

@@ -1,11 +1,12 @@
 """How a delivery ends, merged or cancelled."""
 
 from collections.abc import Sequence
+from typing import NoReturn
 
 import sqlalchemy as sa
 
 from crewline.backlog.v1.tasks_pb2 import ReleaseTasksRequest
-from crewline.execution.v1.deliveries_pb2 import DeliveryStatus
+from crewline.execution.v1.deliveries_pb2 import DeliveryStatus, TestCounts
 from crewline.git.v1.transfer_pb2 import ForgetRequest
 from crewline_common.database import Row, ring
 from crewline_execution import roster
@@ -58,11 +59,20 @@ async def _kept(work: Work, change: Row) -> bool:
     return bool(commit) or desk.checkpoint == desk.base
 
 
-async def end(work: Work, phase: str, *, merge_commit: str = "", reason: str = "") -> None:
+async def end(
+    work: Work,
+    phase: str,
+    *,
+    merge_commit: str = "",
+    reason: str = "",
+    tests: TestCounts | None = None,
+) -> NoReturn:
     async with work.saving() as tx:
         async with records.editing(tx, work.delivery.id, phase=phase) as delivery:
             delivery.status = DeliveryStatus.Value(f"DELIVERY_STATUS_{phase.upper()}")
             delivery.merge_commit, delivery.reason = merge_commit, reason
+            if tests:
+                delivery.tests.CopyFrom(tests)
             delivery.end_time.GetCurrentTime()
         await work.record(tx, f"delivery.{phase}", delivery)
         await queue.finish(tx, runs.c.delivery_id == delivery.id)

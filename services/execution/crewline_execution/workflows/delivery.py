@@ -29,6 +29,7 @@ from crewline_execution.workflows import (
     documents,
     landing,
     preflight,
+    preparing,
     repository,
     smoke,
     task,
@@ -50,6 +51,7 @@ class DeliveryState(BaseModel):
     merge_commit: str = ""
     reason: str = ""
     """Why it is cancelled."""
+    preparation: preparing.Preparation = preparing.Preparation()
 
 
 class DeliveryFlow(Flow[DeliveryState]):
@@ -69,14 +71,28 @@ class DeliveryFlow(Flow[DeliveryState]):
 
     async def check_commands(self) -> None:
         if not self.delivery.base_commit:
-            await self.go(self.begin)
-        elif await preflight.settle_commands(self.work):
+            return await self.go(self.begin)
+        self.state.preparation = preparation = await preparing.read(self.work)
+        if not (preparation.needs_agent and await preparing.cap_agent(self.work, preparation)):
+            return await self.go(self.confirm_commands)
+        async with self.moving_to(self.await_setup) as tx:
+            await preparing.start(self.work, tx, preparation)
+
+    async def await_setup(self) -> None:
+        await preparing.take_result(self.work, self.state.preparation)
+        await self.go(self.confirm_commands)
+
+    async def confirm_commands(self) -> None:
+        if await preparing.confirm(self.work, self.state.preparation):
             await self.go(self.check_baseline)
         else:
             await self._stop("Its commands weren't confirmed.")
 
     async def check_baseline(self) -> None:
-        if await preflight.check_baseline(self.work):
+        note = self.state.preparation.note
+        if self.delivery.kind == pb.DELIVERY_KIND_PREPARE:
+            await self._stop(await preparing.conclude(self.work, note))
+        elif await preflight.check_baseline(self.work, note):
             await self.go(self.begin)
         else:
             await self._stop("Its tests didn't pass to begin with.")

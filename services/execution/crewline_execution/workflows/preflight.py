@@ -1,4 +1,4 @@
-"""What is settled before a delivery's first paid call: its commands, its tests and its base."""
+"""What is checked before any dev work is paid for: the toolchains, the tests and the base."""
 
 import sqlalchemy as sa
 
@@ -6,74 +6,74 @@ from crewline.common.v1.errors_pb2 import REASON_SANDBOX_UNAVAILABLE
 from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_RUN
 from crewline_common.errors import CrewlineError
 from crewline_execution.deliveries.tables import UNFINISHED, deliveries
+from crewline_execution.runs.progress import showing_progress
 from crewline_execution.runs.work import Work
-from crewline_execution.sandbox import Environment, Sandbox
+from crewline_execution.sandbox import Environment, ServiceError, Status, TestReport, ToolchainError
 from crewline_execution.workflows import asks, testing
 
 OUTPUT_SHOWN_CHARACTERS = 4000
 
 
-async def settle_commands(work: Work) -> bool:
-    """Proposes the commands that the project lacks, from its manifests. False if the user stops."""
-    settings, base = await work.settings(), work.delivery.base_commit
-    has_setup, has_test = settings.HasField("setup_command"), settings.HasField("test_command")
-    if has_setup and has_test:
-        return True
-    found = await work.platform.sandbox.propose_commands(work.project_id, base)
-    proposed = {
-        "setup_command": "" if has_setup else found.setup,
-        "test_command": "" if has_test else found.test,
-    }
-    if not (proposed := {name: command for name, command in proposed.items() if command}):
-        return True
-    if settings.test_command and (await testing.report_on(work, base)).passed:
-        return True
-
-    listed = "\n".join(
-        f"{name.replace('_', ' ').capitalize()}: {command}" for name, command in proposed.items()
+async def missing_toolchain(work: Work, environment: Environment | None = None) -> str:
+    """Fetches those that the project lacks, and says what can't be had."""
+    environment = environment or await work.environment()
+    try:
+        async with showing_progress(work) as progress:
+            await work.platform.sandbox.provide(environment, progress)
+    except (ToolchainError, ServiceError) as error:
+        return str(error)
+    missing = await work.platform.sandbox.check_toolchain(environment)
+    return (
+        f"The project's commands need {', '.join(missing)}, which the sandbox doesn't have. "
+        "Install it where Crewline runs, add it as a toolchain, or change the commands."
+        if missing
+        else ""
     )
-    if work.delivery.automatic:
-        await work.announce("delivery.warning", f"Using what the manifests suggest.\n{listed}")
-    else:
-        if (answer := work.ask(asks.commands(listed))).decision == "denied":
-            return False
-        if answer.decision == "answered":
-            proposed["test_command"] = answer.text
-    await work.set_commands(**proposed)
-    return True
 
 
-async def check_toolchain(sandbox: Sandbox, environment: Environment) -> None:
-    if missing := await sandbox.check_toolchain(environment):
-        raise CrewlineError(
-            REASON_SANDBOX_UNAVAILABLE,
-            f"The project's commands need {', '.join(missing)}, which the sandbox doesn't have. "
-            "Install it where Crewline runs, or change the commands.",
-        )
+async def check_toolchain(work: Work, environment: Environment | None = None) -> None:
+    if missing := await missing_toolchain(work, environment):
+        raise CrewlineError(REASON_SANDBOX_UNAVAILABLE, missing)
 
 
-async def check_baseline(work: Work) -> bool:
-    """Tells the user of tests that already fail or don't exist. False if they stop."""
-    environment = await work.environment()
-    for note in await work.platform.sandbox.provide(environment):
+def tests_ran(report: TestReport) -> bool:
+    """An exit code of 0 is taken at its word. Any other says nothing of whether a test ran."""
+    failed = any(test.status is Status.FAILED for test in report.tests)
+    counted = any(suite.unnamed.failed for suite in report.suites)
+    return report.passed or report.counts.passed > 0 or failed or counted
+
+
+async def tell_of_stand_ins(work: Work) -> None:
+    """Says which toolchains and services aren't quite those that the project asks for."""
+    for note in await work.platform.sandbox.provide(await work.environment()):
         await work.announce("delivery.warning", note)
-    await check_toolchain(work.platform.sandbox, environment)
+
+
+def cause(report: TestReport, note: str) -> str:
+    return f"{note}\n\n{report.output[-OUTPUT_SHOWN_CHARACTERS:]}".strip()
+
+
+async def check_baseline(work: Work, note: str) -> bool:
+    """Tells the user of tests that already fail or can't run. False if they stop."""
+    await check_toolchain(work)
+    await tell_of_stand_ins(work)
     report = await testing.report_on(work, work.delivery.base_commit)
     # A plan brings a test command, and its tasks bring tests.
-    if report.passed or (report.no_tests and work.delivery.kind == DELIVERY_KIND_RUN):
+    if report.passed or (report.no_tests and work.delivery.kind == DELIVERY_KIND_RUN and not note):
         return True
     if report.no_tests:
         outlook = "Nothing will check the change but its review."
-    elif report.failed_ids:
+    elif tests_ran(report):
         outlook = "The work will pass if nothing new fails."
     else:
-        outlook = "The agent will have to mend that too, or it will be blocked."
+        outlook = "No test was seen to run. The agent will have to mend that, or be blocked."
     summary = f"Before any change, {testing.describe(report)} {outlook}"
-    if work.delivery.automatic and not report.setup_failed:
+    settings = await work.settings()
+    said_to_have_none = settings.HasField("test_command") and not settings.test_command.strip()
+    if work.delivery.automatic and (tests_ran(report) or said_to_have_none):
         await work.announce("delivery.warning", summary)
         return True
-    item = asks.baseline(summary, report.output[-OUTPUT_SHOWN_CHARACTERS:])
-    if work.ask(item).decision == "approved":
+    if work.ask(asks.baseline(summary, cause(report, note))).decision == "approved":
         return True
     await testing.forget_failures(work)
     return False

@@ -10,9 +10,11 @@ from sqlalchemy.dialects.postgresql import insert
 
 from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_TASK
 from crewline.git.v1.code_pb2 import GetCommitRequest
+from crewline_execution.runs.progress import showing_progress
 from crewline_execution.runs.work import Work
-from crewline_execution.sandbox import Network, TestReport
+from crewline_execution.sandbox import TestReport
 from crewline_execution.text import counted
+from crewline_execution.workflows import hosts
 from crewline_execution.workflows.tables import test_reports
 
 IDS_NAMED = 10
@@ -70,11 +72,12 @@ async def report_on(work: Work, commit: str, attempt: int = 1) -> TestReport:
         return report
     started = f"Running the tests on {commit[:8]}."
     await work.announce("tests.started", started, activity="running the tests")
-    sandbox, environment = work.platform.sandbox, await work.environment()
-    if (setup := await sandbox.set_up(environment, commit, Network.ANY_HOST)).failure:
+    if (setup := await hosts.set_up(work, commit)).failure:
         report = TestReport(False, setup.exit_code, setup.failure, setup_failed=True)
     else:
-        report = await sandbox.run_tests(environment, commit)
+        environment = await work.environment()
+        async with showing_progress(work) as progress:
+            report = await work.platform.sandbox.run_tests(environment, commit, progress)
     # Setup also depends on the network, so its failure says little about next time.
     if not report.setup_failed:
         stored = insert(test_reports).values(report=asdict(report), **key)

@@ -20,7 +20,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from crewline.gates.v1.environment_pb2 import Command
-from crewline_execution.sandbox import Commands, Network, setups
+from crewline_execution.sandbox import Network, setups
 from crewline_execution.sandbox.bubblewrap import Bubblewrap
 from harness.environments import environment
 
@@ -38,11 +38,11 @@ class Mirror(ThreadingHTTPServer):
         context.load_cert_chain(folder / "mirror.pem")
         self.socket = context.wrap_socket(self.socket, server_side=True)
 
-    def environment(self, commands):
+    def environment(self, setup, test):
         variables = {"PIP_INDEX_URL": f"{self.url}/simple", "NPM_CONFIG_REGISTRY": self.url}
         variables |= {"PIP_RETRIES": "0", "PIP_NO_COMPILE": "0", "NPM_CONFIG_FETCH_RETRIES": "0"}
         trusted = {"mirrors": [self.url], "ca_certificate": self.certificate}
-        return environment(commands.setup, commands.test, variables=variables, **trusted)
+        return environment(setup, test, variables=variables, **trusted)
 
     def add_wheel(self, name, version, files):
         info = f"{name}-{version}.dist-info"
@@ -131,7 +131,9 @@ async def test_a_python_suite_runs_with_dependencies_that_no_agent_could_write(
             "def test_new_rate(): assert vat.RATE == 21\n",
         }
     )
-    env = mirror.environment(await sandbox.propose_commands("prj_1", base))
+    env = mirror.environment(
+        "python3 -m venv .venv && pip install -q -r requirements.txt pytest", "python -m pytest"
+    )
     assert await sandbox.check_toolchain(env) == []
     worktree = await sandbox.worktree("T-1", env, base, base)
     await worktree.set_up()
@@ -157,7 +159,7 @@ async def test_a_node_suite_runs_and_a_second_task_reuses_its_dependencies(sandb
     manifest = {"scripts": {"test": "node --test"}, "dependencies": {"vat": "1.0.0"}}
     test = "require('node:test')('rate', () => require('assert').equal(require('vat').rate, 21))"
     base = origin.commit({"package.json": json.dumps(manifest), "vat.test.js": test})
-    env = mirror.environment(await sandbox.propose_commands("prj_1", base))
+    env = mirror.environment("npm install", "npm test")
 
     assert (await sandbox.run_tests(env, base)).failed_ids == ("vat.test.js::rate",)
     worktree = await sandbox.worktree("T-2", env, base, base)
@@ -353,7 +355,7 @@ async def test_a_failed_setup_is_told_to_the_model_and_fails_the_tests(sandbox, 
 
 async def test_a_worktree_whose_setup_failed_gets_it_once_another_run_has(sandbox, origin, mirror):
     fetch = f"import urllib.request as r; r.urlretrieve('{mirror.url}/a', 'library')"
-    env = mirror.environment(Commands(f'python3 -Sc "{fetch}"', "true"))
+    env = mirror.environment(f'python3 -Sc "{fetch}"', "true")
     base = origin.commit({})
     worktree = await sandbox.worktree("T-1", env, base, base)
     assert "404" in (await worktree.run("true")).output

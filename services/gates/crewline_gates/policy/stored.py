@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from crewline.common.v1.errors_pb2 import REASON_TOO_LARGE
 from crewline.gates.v1.policy_pb2 import DECISION_UNSPECIFIED, Policy
 from crewline_common.database import Row, Transaction
+from crewline_common.environments import effective
 from crewline_common.errors import CrewlineError
 from crewline_gates.areas.tables import areas
 from crewline_gates.policy.decision import Context
@@ -32,6 +33,7 @@ FACTS = (
 def context_of(facts: Row, agent: str, action_type: str) -> Context:
     policy: Policy = facts.policy
     autonomy = {(each.agent, each.action_type): each.decision for each in policy.autonomy}
+    environment = effective(facts.settings)
     return Context(
         role=facts.role,
         autonomy=autonomy.get((agent, action_type), DECISION_UNSPECIFIED),
@@ -40,7 +42,7 @@ def context_of(facts: Row, agent: str, action_type: str) -> Context:
         deny=[parse_entry(entry) for entry in policy.permissions.deny],
         activated=policy.activated,
         dev_agent=agent in facts.dev_agents,
-        test_command=facts.settings.test_command,
+        test_command="\n".join(each.command for each in (*environment.suites, *environment.checks)),
     )
 
 

@@ -17,7 +17,12 @@ from crewline_gates.areas.rpcs import seed_areas
 from crewline_gates.areas.tables import areas
 from crewline_gates.names import checked_name
 from crewline_gates.policy.tables import policies
-from crewline_gates.projects.settings import COMMANDS, changed, check_settings, with_defaults
+from crewline_gates.projects.settings import (
+    SET_BY_EXECUTION,
+    changed,
+    check_settings,
+    with_defaults,
+)
 from crewline_gates.projects.tables import projects
 from crewline_gates.scopes import project_id_of
 from crewline_gates.workspaces.roles import role_of
@@ -83,13 +88,13 @@ class Projects:
         self, request: pb.UpdateSettingsRequest, caller: Caller, tx: Transaction
     ) -> pb.UpdateSettingsResponse:
         fields, this = request.update_mask.paths, {"project_id": project_id_of(caller)}
-        if caller.service and not set(fields) <= set(COMMANDS):
-            message = "A service may only set the setup, test and start commands."
+        if caller.service and not set(fields) <= SET_BY_EXECUTION:
+            message = "A service may only set the commands, the environment and the hosts."
             raise CrewlineError(REASON_PERMISSION_DENIED, message)
         row = (await tx.execute(_PROJECT.with_for_update(key_share=True), this)).one()
         settings = changed(row.settings, request.settings, fields)
         check_settings(settings)
-        if settings != row.settings:
+        if settings != row.settings and not request.validate_only:
             update = projects.update().where(projects.c.id == row.id).values(settings=settings)
             row = (await tx.execute(update.returning(projects))).one()
             mask = request.update_mask

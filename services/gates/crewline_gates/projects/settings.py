@@ -6,10 +6,17 @@ from collections.abc import Sequence
 from cryptography import x509
 
 from crewline.gates.v1 import projects_pb2 as pb
+from crewline.gates.v1.environment_pb2 import ProjectEnvironment
+from crewline_common.environments import effective
 from crewline_common.errors import invalid
 from crewline_common.money import exact_dollars
 
-COMMANDS = ("setup_command", "test_command", "start_command")
+COMMANDS = ("setup_command", "test_command", "start_command", "check_command")
+SET_BY_EXECUTION = {
+    *("setup_command", "test_command", "start_command"),
+    *("environment", "hosts", "agents_setup_command"),
+}
+MAX_OF_A_KIND = 100
 MAX_BYTES = 512 * 1024
 MAX_COMMAND_LENGTH = 10_000
 
@@ -63,9 +70,11 @@ def check_settings(settings: pb.ProjectSettings) -> None:
             raise invalid(
                 f"{_label(field.name)} must be text, of {MAX_COMMAND_LENGTH:,} characters at most."
             )
-    for name, value in settings.variables.items():
-        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
-            raise invalid(f"`{name}` can't be a variable: use letters, digits and underscores.")
+    _check_environment(settings.environment)
+    _check_environment(effective(settings))
+    for host in settings.hosts:
+        if not _HOST.fullmatch(host):
+            raise invalid(f"`{host}` isn't a host. Write `host` or `host:port`.")
     for mirror in settings.mirrors:
         if not _HOST.fullmatch(mirror):
             raise invalid(f"`{mirror}` isn't a mirror. Write `host` or `host:port`.")
@@ -75,6 +84,24 @@ def check_settings(settings: pb.ProjectSettings) -> None:
 
 def _label(field: str) -> str:
     return f"The {field.removesuffix('_micros').replace('_', ' ')}"
+
+
+def _check_environment(environment: ProjectEnvironment) -> None:
+    commands = (*environment.setup, *environment.suites, *environment.checks)
+    if max(map(len, (commands, environment.services, environment.toolchains))) > MAX_OF_A_KIND:
+        raise invalid(f"An environment has at most {MAX_OF_A_KIND} parts of each kind.")
+    for each in commands:
+        if each.folder.startswith("/") or ".." in each.folder.split("/") or "\0" in each.folder:
+            raise invalid(f"`{each.folder}` isn't a folder of the repository.")
+    for service in environment.services:
+        if not re.fullmatch(r"\w[\w.-]{0,252}", service.name, re.ASCII):
+            raise invalid(f"`{service.name}` can't be a service's host name.")
+        if not 0 <= service.port <= 65535:
+            raise invalid(f"The port of {service.name} must be from 1 to 65,535.")
+    for variables in (environment.variables, *(each.variables for each in environment.services)):
+        for name, value in variables.items():
+            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
+                raise invalid(f"`{name}` can't be a variable: use letters, digits and underscores.")
 
 
 def _check_certificate(pem: str) -> None:

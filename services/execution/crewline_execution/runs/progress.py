@@ -1,0 +1,37 @@
+"""Shows what a run's sandbox is doing, as the run's activity."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import sqlalchemy as sa
+
+from crewline_execution.runs.tables import runs
+from crewline_execution.runs.work import Work
+from crewline_execution.sandbox import Progress
+from crewline_execution.text import one_line
+
+SHOW_EVERY_SECONDS = 1
+
+
+@asynccontextmanager
+async def showing_progress(work: Work) -> AsyncIterator[Progress]:
+    progress, over = Progress(), asyncio.Event()
+    showing = asyncio.create_task(_show(work, progress, over))
+    try:
+        yield progress
+    finally:
+        over.set()
+        await showing
+
+
+async def _show(work: Work, progress: Progress, over: asyncio.Event) -> None:
+    mine = runs.update().where(runs.c.id == work.id, runs.c.fence == work.run.fence)
+    shown = ""
+    while not over.is_set():
+        with suppress(TimeoutError):
+            await asyncio.wait_for(over.wait(), SHOW_EVERY_SECONDS)
+        if (line := "" if over.is_set() else one_line(progress.line(), 200)) != shown:
+            with suppress(sa.exc.OperationalError, sa.exc.TimeoutError):
+                await work.platform.db.run(mine.values(activity=line))
+                shown = line

@@ -1,0 +1,207 @@
+"""A project's environment is worked out, proven and kept, by `prepare` and by a task."""
+
+import json
+import uuid
+
+import psutil
+import pytest
+
+from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_PREPARE, StartDeliveryRequest
+from crewline.execution.v1.deliveries_pb2_grpc import DeliveryServiceStub
+from crewline_standin import Reply, Usage, call
+from harness import eventually
+from harness.deliveries import APPROVE, DONE, terminal, write
+
+pytestmark = pytest.mark.rule("CL-37", "CL-38")
+
+PACKAGE = json.dumps({"scripts": {"test": "node --test"}})
+READY = call("report_ready")
+
+
+def node_test(name, check="true", skip=False):
+    body = f"() => require('assert').ok({check})"
+    return f"require('node:test')('{name}', {{skip: {json.dumps(skip)}}}, {body})\n"
+
+
+def prepare(job, *options, code=0):
+    return job.json("prepare", "--repo", job.folder.path, *options, code=code)
+
+
+def needs_generating(job):
+    """Nothing that is read says that the tests need a generated file."""
+    job.folder.commit(
+        {
+            "package.json": PACKAGE,
+            "a.test.js": "require('./made.js');" + node_test("made"),
+            "notes/how.sh": "touch made.js\n",
+        }
+    )
+
+
+def try_environment(*setup, **parts):
+    steps = [{"command": command} for command in setup]
+    return call("try_environment", setup=steps, suites=[{"command": "npm test"}], **parts)
+
+
+def test_prepare_runs_every_suite_in_its_folder_with_no_model(job):
+    plain = "!['NO_COLOR', 'TERM', 'PAGER', 'PYTHONUNBUFFERED'].some(name => name in process.env)"
+    job.folder.commit(
+        {
+            "api/package.json": PACKAGE,
+            "api/a.test.js": node_test("plain", plain) + node_test("later", skip=True),
+            "web/package.json": PACKAGE,
+            "web/b.test.js": node_test("here", "/web$/.test(process.cwd())") + node_test("old", 0),
+        }
+    )
+
+    prepared = prepare(job)
+
+    assert prepared["tests"] == {"passed": 2, "failed": 1, "skipped": 1}
+    assert (prepared["project"], prepared["status"]) == (job.project.name, "prepared")
+    assert "in web/: npm test" in job("project", "show").out
+    assert job.json("inbox") == []
+
+
+def test_the_users_commands_win_and_the_repositorys_pins_still_hold(job):
+    job.folder.commit({"package.json": PACKAGE, "a.test.js": node_test("never", "false")})
+
+    assert prepare(job, "--test-command", "sh test.sh")["tests"]["passed"] == 1
+
+    job.folder.commit({".nvmrc": "99\n"})
+    assert ".nvmrc" in prepare(job, code=1)["reason"]
+    job("project", "set", "--toolchain", "node")
+    assert prepare(job)["tests"]["passed"] == 1
+
+
+def test_the_environment_is_worked_out_again_when_the_repository_says_more(job):
+    job.folder.commit({"api/package.json": PACKAGE, "api/a.test.js": node_test("a")})
+    assert prepare(job)["tests"]["passed"] == 1
+
+    job.folder.commit({"web/package.json": PACKAGE, "web/b.test.js": node_test("b")})
+
+    assert prepare(job)["tests"]["passed"] == 2
+
+
+def test_a_service_can_be_added_as_a_command(job):
+    fetch = "import urllib.request as r; r.urlopen('http://files:8123/README.md')"
+    job.folder.commit({"checks/test_files": f'python3 -Sc "{fetch}"\n'})
+    job("project", "set", "--service", "files:8123=python3 -Sm http.server 8123")
+
+    assert prepare(job, "--test-command", "sh test.sh")["tests"]["passed"] == 2
+    assert "isn't a service" in job("project", "set", "--service", "files", code=None).err
+
+
+def test_with_no_model_prepare_gives_the_cause_and_a_later_one_tries_the_agent(job, request):
+    needs_generating(job)
+
+    failed = prepare(job, code=1)
+
+    assert failed["tests"] == {"passed": 0, "failed": 0, "skipped": 0}
+    assert "made.js" in job.said
+    assert "needs a model" in job.said
+    request.getfixturevalue("bound_model")
+    request.getfixturevalue("model").script(
+        try_environment("sh notes/how.sh"), READY, agent="setup"
+    )
+    assert prepare(job, "--auto")["tests"]["passed"] == 1
+
+
+@pytest.mark.usefixtures("bound_model")
+def test_the_setup_agent_tries_until_tests_run_and_the_user_confirms_once(job, model):
+    needs_generating(job)
+    model.script(
+        [terminal("echo ruined >a.test.js; cat notes/*"), READY],
+        try_environment("echo >a.test.js"),
+        try_environment("true", variables={"not a name": ""}),
+        try_environment("sh notes/how.sh", variables={"MODE": "test"}),
+        terminal("echo $MODE; ls made.js"),
+        READY,
+        agent="setup",
+    )
+    model.script([write(), DONE], agent="dev-*")
+    model.script(APPROVE, agent="qa-*")
+
+    assert job.task(test=None)["status"] == "awaiting_user"
+
+    opening, early, changed, misnamed, ran, looked = model.seen(agent="setup")
+    assert "made.js" in opening.news
+    assert "No test ran" in early.news
+    assert "must not change the repository: a.test.js" in changed.news
+    assert "can't be a variable" in misnamed.news
+    assert "On a fresh clone" in ran.news
+    assert looked.results[-1] == "test\nmade.js"
+    assert "sh notes/how.sh" in job.item("commands")["detail"]
+    assert model.seen(agent="dev-*") == []
+
+    job.approve("commands")
+    merged = job.merge()
+
+    assert "ruined" not in (merged.path / "a.test.js").read_text()
+    assert "Setup: `sh notes/how.sh`" in model.seen(agent="dev-*")[0].news
+    assert prepare(job)["tests"]["passed"] == 1
+    assert len(model.seen(agent="setup")) == 6
+
+
+@pytest.mark.usefixtures("bound_model")
+def test_no_dev_work_is_paid_for_while_no_test_can_run_even_with_auto(job, model):
+    needs_generating(job)
+    model.script(call("report_blocked", reason="It needs a licence server."), agent="setup")
+
+    assert job.task("--auto", test=None)["status"] == "awaiting_user"
+
+    asked = job.item("baseline")
+    assert "No test was seen to run" in asked["summary"]
+    assert "It needs a licence server." in asked["detail"]
+    assert "made.js" in asked["detail"]
+    assert len(model.requests) == 1
+
+
+@pytest.mark.usefixtures("bound_model")
+@pytest.mark.parametrize("test", [None, "exit 3"])
+def test_with_no_tests_or_a_broken_command_of_the_users_nothing_is_spent(job, model, test):
+    job.folder.git("rm", "-r", "test.sh", "checks")
+    job.folder.commit({})
+
+    assert job.task("--auto", test=test)["status"] == "awaiting_user"
+
+    assert job.item("baseline")
+    assert model.requests == []
+
+
+@pytest.mark.usefixtures("bound_model")
+def test_the_setup_agent_stops_at_a_cap_of_its_own(job, model):
+    needs_generating(job)
+    dear = Reply(calls=(terminal("true"),), usage=Usage(input=100_000, output=10))
+    model.script(dear, repeat=True, agent="setup")
+
+    outcome = job.task("--auto", "--budget", "6", test=None)
+
+    assert "The setup agent stopped." in job.item("baseline")["detail"]
+    assert 0 < outcome["cost_micros"] < 2_500_000
+
+
+def test_a_long_suite_shows_what_runs_for_how_long_and_its_last_line(job):
+    command = "echo first; echo compiling parser.c; sleep 600"
+    job("repo", "adopt", job.folder.path)
+    job("project", "set", "--test-command", command)
+    start = StartDeliveryRequest(project_id=job.project.id, kind=DELIVERY_KIND_PREPARE)
+    job.owner.client(DeliveryServiceStub).StartDelivery(start)
+
+    eventually(lambda: job.delivery().activity.endswith(" s · compiling parser.c"))
+
+    assert job.delivery().activity.startswith(f"{command} · ")
+    job("cancel")
+
+
+@pytest.mark.rule("CL-33")
+@pytest.mark.usefixtures("bound_model")
+def test_an_agents_server_lives_between_its_commands_and_ends_with_its_turn(job, model):
+    mark = f"600.{uuid.uuid4().int % 10**9}"
+    steps = [terminal(f"sleep {mark} & echo $! >/tmp/pid"), terminal("kill -0 $(cat /tmp/pid)")]
+    model.script(steps, [write(), DONE], agent="dev-*")
+    model.script(APPROVE, agent="qa-*")
+
+    assert job.task("--auto")["status"] == "awaiting_merge", job.said
+
+    assert model.seen(agent="dev-*")[1].results == ["(no output)"] * 2
+    assert not [p for p in psutil.process_iter(["cmdline"]) if mark in (p.info["cmdline"] or ())]
