@@ -154,9 +154,10 @@ class LocalSandbox:
         store = self._store(env.project_id)
         changes = await diffs.between(store, base, commit)
         if secrets_only:
-            return await scanners.secrets([*changes, *await diffs.on_the_way(store, base, commit)])
+            changes += await diffs.on_the_way(store, base, commit)
+            return await scanners.secrets(changes, store)
         unsafe = await scanners.unsafe_code(changes, store, self._jail, self._scratch.folder)
-        return sorted([*await scanners.secrets(changes), *unsafe])
+        return sorted([*await scanners.secrets(changes, store), *unsafe])
 
     @asynccontextmanager
     async def _clean(

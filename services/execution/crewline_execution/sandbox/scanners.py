@@ -17,6 +17,7 @@ from .diffs import FileChange
 from .errors import SandboxError
 from .flags import is_test
 from .jail import Jail, Mount
+from .output import as_text
 from .processes import Launch, output_of
 from .results import Finding
 from .store import Store
@@ -30,7 +31,7 @@ _OFTEN_MEANT = ("B104", "B108", "B310")
 _SHORTEST_SECRET = 12
 
 
-async def secrets(changes: Sequence[FileChange]) -> list[Finding]:
+async def secrets(changes: Sequence[FileChange], store: Store) -> list[Finding]:
     lines = [
         (change, number, text)
         for change in changes
@@ -44,7 +45,17 @@ async def secrets(changes: Sequence[FileChange]) -> list[Finding]:
             f"The change adds more than {MAX_LINES:,} lines, too many to scan for secrets. "
             "Leave generated files and data out of it."
         )
-    request = json.dumps([(change.path, text) for change, _, text in lines]).encode()
+    # A value may be new where its name, on the line before, is not.
+    blobs = list({change.blob for change, _, _ in lines if change.blob})
+    contents = await store.read(blobs)
+    files = {blob: content.split(b"\n") for blob, content in zip(blobs, contents, strict=True)}
+
+    def before(change: FileChange, number: int) -> str:
+        return as_text(files[change.blob][number - 2]).strip() if change.blob and number > 1 else ""
+
+    request = json.dumps(
+        [(each.path, is_test(each.path), before(each, at), text) for each, at, text in lines]
+    ).encode()
     launch = _python(str(_HERE / "secrets_scanner.py"))
     findings: dict[str, Finding] = {}
     for index, kind, sure in await _json(launch, "detect-secrets", request):

@@ -109,3 +109,78 @@ async def test_semgrep_is_used_if_it_is_installed(tmp_path, new_sandbox, origin,
     findings = await new_sandbox().scan(ENV, base, commit)
 
     assert blocking(findings) == [("a.js", 2, "semgrep")]
+
+
+RANDOM = "Zq8vN2xK7pLm" + "4Rt9Wc3Yb6Hd"
+SYNTAXES = {
+    ".env": "DB_PASSWORD=@",
+    ".env.production": "STRIPE_KEY = @ # live",
+    ".netrc": "machine api.example.com login me password @",
+    ".npmrc": "//registry.example.com/:_authToken=@",
+    "Dockerfile": "ENV A=1 SECRET_KEY=@ B=2",
+    "Dockerfile.old": "ENV API_TOKEN @",
+    "Makefile": "DEPLOY_TOKEN ?= @",
+    "README.md": "Run it with `--api-key @`.",
+    "app.config": '<add key="ApiKey" value="@" />',
+    "app.properties": "spring.datasource.password=@",
+    "appsettings.json": '{"Db": "Server=db;User Id=sa;Password=@;Encrypt=true"}',
+    "call.sh": 'curl -H "Authorization: Bearer @" "$URL"',
+    "client.go": 'apiKey := "@"',
+    "compose.yaml": "      - POSTGRES_PASSWORD=@",
+    "compose.override.yaml": "      JWT_SECRET: ${JWT_SECRET:-@}",
+    "config.fish": "set -x GITLAB_TOKEN @",
+    "credentials": "aws_secret_access_key = @",
+    "deploy.sh": "export SECRET_KEY_BASE=@; ./run",
+    "dump.sh": "mysqldump -u root -p@ shop",
+    "fallback.py": 'KEY = os.environ.get("SECRET_KEY", "@")',
+    "login.sh": 'curl -u admin:@ "$URL"',
+    "notes.py": "# the token: @",
+    "query.js": "fetch(`/v1/items?access_token=@&page=2`)",
+    "redis.conf": "requirepass @",
+    "run.bat": "set DB_PASS=@\r",
+    "settings.xml": "<password>@</password>",
+    "tests/conftest.py": 'client_secret: str = "@"',
+    "url.ini": "broker = redis://:@@cache:6379",
+    "wp-config.php": "define( 'DB_PASSWORD', '@' );",
+}
+
+
+async def test_a_named_secret_blocks_in_any_syntax(sandbox, origin):
+    base = origin.commit({})
+    files = {path: text.replace("@", RANDOM, 1) + "\n" for path, text in SYNTAXES.items()}
+    files["chosen.env"] = "SMTP_PASSWORD=" + "Winter-in-Lisbon-2031\n"
+
+    findings = await sandbox.scan(ENV, base, origin.commit(files, base))
+
+    assert [path for path, _, _ in blocking(findings)] == sorted(files)
+    assert RANDOM not in repr(findings)
+
+
+async def test_a_new_value_blocks_under_a_name_on_the_line_before(sandbox, origin):
+    files = {"pod.yaml": "- name: DB_PASSWORD\n  value: @\n", "values.yaml": "token: >-\n  @\n"}
+    base = origin.commit(files)
+    filled = {path: text.replace("@", RANDOM) for path, text in files.items()}
+
+    findings = await sandbox.scan(ENV, base, origin.commit(filled, base))
+
+    assert blocking(findings) == [(path, 2, "detect-secrets") for path in files]
+
+
+async def test_what_only_refers_to_a_secret_is_no_finding(sandbox, origin):
+    base = origin.commit({})
+    files = {
+        ".env": "DB_PASSWORD=\nAPI_KEY=your-api-key-here\nTOKEN_TTL=86400000000000\n",
+        "Dockerfile": "ARG NPM_TOKEN\nENV NPM_TOKEN=$NPM_TOKEN_V2\nENV PASSWORD_FILE=/run/db2\n",
+        "app.properties": "db.password=${DB_PASSWORD_2}\nkey.store.password=@keystore.pw@\n",
+        "app.py": "token = base64.b64encode(raw)\npassword = sha256_password_v2\n",
+        "ci.yaml": "token: ${{ secrets.S3_TOKEN }}\nsecretName: tls-2024-wildcard\n",
+        "de.json": '{"password": "Passwort vergessen?"}\n',
+        "deploy.sh": 'export API_KEY="$(vault read -field=k8s kv/app)"\n',
+        "guide.md": "The token ed25519-signed requests carry expires.\n",
+    }
+
+    assert [
+        each
+        for each in await sandbox.scan(ENV, base, origin.commit(files, base))
+        if each.scanner == "detect-secrets"
+    ] == []
