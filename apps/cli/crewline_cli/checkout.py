@@ -12,6 +12,8 @@ from crewline.common.v1.errors_pb2 import Reason
 from crewline.git.v1 import repositories_pb2 as pb
 from crewline.git.v1.code_pb2 import GetCommitRequest
 from crewline.git.v1.code_pb2_grpc import CodeServiceStub
+from crewline.git.v1.pull_requests_pb2 import PULL_REQUEST_STATE_MERGED, ListPullRequestsRequest
+from crewline.git.v1.pull_requests_pb2_grpc import PullRequestServiceStub
 from crewline.git.v1.repositories_pb2_grpc import RepositoryServiceStub
 from crewline.git.v1.transfer_pb2 import DownloadRequest, UploadRequest
 from crewline_cli import bundles
@@ -88,6 +90,8 @@ class Pulled:
     branch: str
     commit: str
     merge_command: str = ""
+    untested: list[str] = field(default_factory=list)
+    """The checkout's commits that the merged work was never tested with, newest first."""
 
 
 def locate(source: str) -> Checkout | str:
@@ -184,6 +188,29 @@ def copy_in(install: Install, project_id: str, source: str | None = None) -> Sta
     return Start(branch.name, branch.commit, warnings)
 
 
+def catch_up(install: Install, project_id: str, branch: str) -> str | None:
+    """Copies in the checkout's side of a branch, whichever one is checked out there.
+
+    Gives the commit that the branch is then at, or None if no checkout here has it.
+    """
+    if not (repository := repository_of(install, project_id)):
+        return None
+    names = [branch]
+    if repository.bootstrapped and branch == repository.work_branch:
+        names.append(repository.default_branch)
+    # A clone for trying the pending merge is detached too, and is nobody's work.
+    places = [] if branch == DETACHED else ["."]
+    for place in [*places, repository.checkout_path]:
+        if not (found := _checkout_at(install, repository, place)):
+            continue
+        if found.target(repository) == branch:
+            return _import(install, repository, found).commit
+        for name in names:
+            if tip := found.git.attempt("rev-parse", "--verify", f"refs/heads/{name}"):
+                return _import(install, repository, Checkout(found.path, name, tip)).commit
+    return None
+
+
 def clone(install: Install, project_id: str, folder: Path, ref: str = "") -> Cloned:
     """Checks out a branch, by default the one that work merges into, or a commit."""
     folder = expanded(folder).absolute()
@@ -231,15 +258,25 @@ def pull(install: Install, project_id: str) -> Pulled:
     contained = git.attempt("merge-base", "--is-ancestor", commit, "HEAD") is not None
     if contained or (commit == last_copy and len(haves) == 2):
         return Pulled("up_to_date", checkout.path, checkout.branch, checkout.commit)
+    untested = _untested(install, project_id, git, branch)
     forward = ("merge", "--ff-only", "--no-autostash", "--no-overwrite-ignore", "--quiet", commit)
     if branch == target and git.attempt(*forward) is not None:
-        return Pulled("fast_forwarded", checkout.path, checkout.branch, commit)
+        return Pulled("fast_forwarded", checkout.path, checkout.branch, commit, untested=untested)
     name = PULLED + commit[:7]
     if not git.attempt("rev-parse", "--verify", f"refs/heads/{name}"):
         git("branch", name, commit)
     elsewhere = [] if Path.cwd().is_relative_to(checkout.path) else ["-C", str(checkout.path)]
     command = shlex.join(["git", *elsewhere, "merge", name])
-    return Pulled("branched", checkout.path, name, commit, command)
+    return Pulled("branched", checkout.path, name, commit, command, untested)
+
+
+def _untested(install: Install, project_id: str, git: Git, branch: str) -> list[str]:
+    request = ListPullRequestsRequest(project_id=project_id, state=PULL_REQUEST_STATE_MERGED)
+    merged = install.stub(PullRequestServiceStub).ListPullRequests(request).pull_requests
+    if not (tested := [f"^{pull.merge_commit}" for pull in merged if pull.target_branch == branch]):
+        return []
+    listing = ("rev-list", "--no-merges", "--oneline", "--ignore-missing", "HEAD", *tested, "--")
+    return git(*listing).splitlines()
 
 
 def repository_of(install: Install, project_id: str) -> pb.Repository | None:
@@ -298,12 +335,16 @@ def _root(path: Path) -> Path:
 def _own_checkout(
     install: Install, repository: pb.Repository, source: str | None = None
 ) -> Checkout | None:
+    places = (source, ".", repository.checkout_path)
+    return next(filter(None, (_checkout_at(install, repository, each) for each in places)), None)
+
+
+def _checkout_at(install: Install, repository: pb.Repository, place: str | None) -> Checkout | None:
     """A path that the service names is used only if this user adopted it."""
-    for candidate in filter(None, [source, ".", repository.checkout_path]):
-        if repository.project_id in projects_of(install, candidate):
-            found = locate(candidate)
-            return found if isinstance(found, Checkout) else None
-    return None
+    if not place or repository.project_id not in projects_of(install, place):
+        return None
+    found = locate(place)
+    return found if isinstance(found, Checkout) else None
 
 
 def _tips(install: Install, project_id: str) -> dict[str, str]:

@@ -15,10 +15,11 @@ from crewline.gates.v1.actions_pb2 import (
     ACTION_STATUS_EXECUTED,
     Action,
     GetActionRequest,
+    GitMerge,
 )
 from crewline.gates.v1.actions_pb2_grpc import ActionServiceStub
 from crewline_cli.delivery import decisions
-from crewline_cli.delivery.cards import MERGE, SHORT_DIFF_LINES, Cards, merge_pipelines
+from crewline_cli.delivery.cards import MERGE, SHORT_DIFF_LINES, Cards, merge_diff, merge_pipelines
 from crewline_cli.delivery.crew import Crew, patiently
 from crewline_cli.delivery.ending import (
     EXIT_CODES,
@@ -77,11 +78,15 @@ def approve(
     project: AnyProject = None,
     as_json: Json = False,
 ) -> None:
-    """Approve something in the inbox. For a merge, this returns once it has merged."""
+    """Approve something in the inbox. For a merge, this returns once it has merged.
+
+    If your checkout's branch has new commits, the result is first tested on those.
+    """
     crew, item = _find(item_id, project)
     _require(item, item.approve_label, "approved")
     after = crew.last_number()
-    decisions.approve(crew, item, always)
+    while not decisions.approve(crew, item, always):
+        item, after = _tested_again(crew, item, after, as_json), crew.last_number()
     if item.type == MERGE:
         say(f"Approved: {one_line(item.summary)}")
         _see_merged(crew, item, after, as_json)
@@ -151,6 +156,28 @@ def _confirm(crew: Crew, item: InboxItem, decision: str, as_json: bool) -> None:
     say(f"`crewline watch {crew.flag}` follows what comes of it.")
     if as_json:
         emit({"id": item.id, "type": item.type, "project": crew.project.name, "decision": decision})
+
+
+def _tested_again(crew: Crew, approved: InboxItem, after: int, as_json: bool) -> InboxItem:
+    """The merge that takes an overtaken one's place. Exits if that is not what was approved."""
+    _outcome(crew, approved)
+    follower = Follower(Cards(crew, new_console()), crew.delivery(approved.scope.delivery_id))
+    waiting = follow_or_detach(follower, after)
+    for item in waiting:
+        if _is_no_news(crew, approved.action.proposal.git_merge, item.action.proposal.git_merge):
+            return item
+    say("It hasn't merged: your approval was for the work as it stood before your new commits.")
+    show_waiting(crew, waiting)
+    conclude(crew, follower.delivery, waiting, as_json)
+    raise typer.Exit(EXIT_CODES.get(follower.delivery.status, ExitCode.WAITING))
+
+
+def _is_no_news(crew: Crew, old: GitMerge, new: GitMerge) -> bool:
+    def changes(merge: GitMerge) -> list[tuple[str, int, int]]:
+        return [(f.path, f.additions, f.deletions) for f in merge_diff(crew, merge).files]
+
+    same_work = (new.pull_request_id, new.source_commit) == (old.pull_request_id, old.source_commit)
+    return same_work and set(new.warnings) <= set(old.warnings) and changes(new) == changes(old)
 
 
 def _see_merged(crew: Crew, item: InboxItem, after: int, as_json: bool) -> None:

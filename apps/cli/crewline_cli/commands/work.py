@@ -32,6 +32,9 @@ from crewline_cli.documents import enum_word
 from crewline_cli.errors import CommandError
 from crewline_cli.output import Json, emit, note, one_line, say, table
 from crewline_cli.projects import ProjectOption
+from crewline_cli.spending import many
+
+COMMITS_NAMED = 10
 
 app = typer.Typer()
 
@@ -77,6 +80,12 @@ def pull(project: ProjectOption = None, as_json: Json = False) -> None:
         case "branched":
             say(f"Your checkout can't be fast-forwarded, so the work is on {pulled.branch}.")
             say(f"To merge it: {pulled.merge_command}")
+    if pulled.untested:
+        say(
+            f"Warning: the work wasn't tested with {many(len(pulled.untested), 'commit')} of yours:"
+        )
+        for commit in pulled.untested[:COMMITS_NAMED]:
+            say(f"  {one_line(commit)}")
     if as_json:
         emit(asdict(pulled))
 

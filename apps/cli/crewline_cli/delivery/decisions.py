@@ -9,19 +9,43 @@ from rich.console import Console
 from crewline.common.v1.errors_pb2 import REASON_ALREADY_DECIDED, REASON_NOT_FOUND
 from crewline.execution.v1.inbox_pb2 import AnswerRequest, ApproveRequest, DenyRequest, InboxItem
 from crewline.execution.v1.inbox_pb2_grpc import InboxServiceStub
+from crewline.gates.v1.actions_pb2 import GitMerge
+from crewline_cli import checkout
 from crewline_cli.commands.code import print_diff
 from crewline_cli.delivery.cards import MERGE, merge_diff
 from crewline_cli.delivery.crew import Crew
 from crewline_cli.delivery.keyboard import read_text
 from crewline_cli.delivery.text import line
-from crewline_cli.errors import UsageError
+from crewline_cli.errors import CommandError
 from crewline_cli.money import parse_usd
+from crewline_cli.output import one_line, say
 from crewline_common.errors import CrewlineError
 
 
-def approve(crew: Crew, item: InboxItem, always: bool = False) -> None:
+def approve(crew: Crew, item: InboxItem, always: bool = False) -> bool:
+    """False for a merge that the user's own commits have overtaken. It is then tested again."""
+    holds = item.type != MERGE or _target_is_as_tested(crew, item.action.proposal.git_merge)
     request = ApproveRequest(project_id=crew.project.id, item_id=item.id, always=always)
-    crew.install.stub(InboxServiceStub).Approve(request)
+    try:
+        # An approval is for exact commits, so one that is overtaken only wakes the work.
+        crew.install.stub(InboxServiceStub).Approve(request)
+    except CrewlineError as error:
+        if holds or error.reason not in (REASON_NOT_FOUND, REASON_ALREADY_DECIDED):
+            raise
+    return holds
+
+
+def _target_is_as_tested(crew: Crew, merge: GitMerge) -> bool:
+    repository = checkout.repository_of(crew.install, crew.project.id)
+    if not repository or repository.url:
+        return True
+    branch, tested = one_line(merge.target_branch), merge.target_commit
+    now = checkout.catch_up(crew.install, crew.project.id, merge.target_branch)
+    if now is None and repository.checkout_path:
+        say(f"No checkout of {branch} is at hand. The tests ran on {branch} at {tested[:10]}.")
+    elif now not in (None, tested):
+        say(f"Your {branch} has moved on since {tested[:10]}, so the result is tested again.")
+    return now in (None, tested)
 
 
 def deny(crew: Crew, item: InboxItem, reason: str) -> None:
@@ -94,7 +118,7 @@ class Prompt:
             except _DecidedElsewhereError:
                 self.console.print("\nThat was decided elsewhere.")
                 return Outcome.DECIDED
-            except (UsageError, CrewlineError) as error:
+            except (CommandError, CrewlineError) as error:
                 self.console.print(line((str(error), "yellow")))
                 if getattr(error, "reason", None) in (REASON_NOT_FOUND, REASON_ALREADY_DECIDED):
                     return Outcome.DECIDED
