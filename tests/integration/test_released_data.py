@@ -30,6 +30,7 @@ def test_a_released_install_opens_and_finishes_its_work(local, version, model, t
     time.sleep(2 * IDLE_SECONDS)  # A stack with unfinished work isn't idle.
     assert local("status", "--json").json["state"] == "ready"
 
+    assert local("watch", "-p", "waiting", "--json", code=3).json["paused"]
     approve_the_merge(local, "waiting")
     local("clone", tmp_path / "clone", "-p", "waiting")
     assert (tmp_path / "clone" / "greeting.txt").read_text() == "Hello.\n"

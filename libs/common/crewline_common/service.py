@@ -1,4 +1,4 @@
-"""A service's life: start, serve, and drain on SIGTERM."""
+"""A service's life: start, serve, and drain on SIGTERM, or at length on SIGUSR1."""
 
 import asyncio
 import gc
@@ -31,6 +31,8 @@ from crewline_common.settings import ServiceSettings, load
 from crewline_common.telemetry import start_telemetry
 
 DRAIN_SECONDS = 20
+# Longer than a model thinks.
+PATIENT_DRAIN_SECONDS = 15 * 60
 SWEEP_SECONDS = 10
 # A pass costs the same for one event as for ten, and every step of an agent makes several.
 RELAY_REST_SECONDS = 0.2
@@ -58,6 +60,8 @@ class Service(Generic[SettingsT]):
         self.broker = Broker(settings.nats_url)
         self.stopping = asyncio.Event()
         """Set on SIGTERM. Streams that would never end watch it."""
+        self.extra_drain_seconds = 0
+        """How much longer than usual the work under way may take to finish."""
         self.cleanup = AsyncExitStack()
         """Unwound once calls have drained, while the database is still there."""
         self._channels: dict[str, grpc.aio.Channel] = {}
@@ -127,6 +131,7 @@ class Service(Generic[SettingsT]):
         gc.freeze()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self.stopping.set)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, self._stop_patiently)
         await server.start()
         await self._serve_probes()
         chores = [asyncio.ensure_future(chore()) for chore in self._chores]
@@ -134,7 +139,7 @@ class Service(Generic[SettingsT]):
 
         await self.stopping.wait()
         await self._health.enter_graceful_shutdown()
-        await server.stop(DRAIN_SECONDS)
+        await server.stop(DRAIN_SECONDS + self.extra_drain_seconds)
         await self.cleanup.aclose()
         for chore in chores:
             chore.cancel()
@@ -143,6 +148,10 @@ class Service(Generic[SettingsT]):
         await self.db.engine.dispose()
         for channel in self._channels.values():
             await channel.close()
+
+    def _stop_patiently(self) -> None:
+        self.extra_drain_seconds = PATIENT_DRAIN_SECONDS
+        self.stopping.set()
 
     async def _wait_for_database(self) -> None:
         while True:

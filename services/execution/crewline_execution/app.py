@@ -24,6 +24,7 @@ from crewline_execution.agents.team import agent_named
 from crewline_execution.analysts import anamnesis, errands, psychologist
 from crewline_execution.analysts.rpcs import Analyses
 from crewline_execution.deliveries.metrics import measure
+from crewline_execution.deliveries.restored import pause_if_restored
 from crewline_execution.deliveries.rpcs import Deliveries
 from crewline_execution.deliveries.team_rpcs import Team
 from crewline_execution.inbox.rpcs import Inbox
@@ -72,6 +73,8 @@ async def wire(service: Service[Settings]) -> None:
         service.db, others, service.gates, sandbox, timedelta(seconds=settings.lease_seconds)
     )
 
+    await pause_if_restored(platform, settings.data_dir)
+
     team = Team(platform)
     service.serve(deliveries_pb2.DESCRIPTOR, Deliveries(platform))
     service.serve(inbox_pb2.DESCRIPTOR, Inbox(platform))
@@ -97,7 +100,7 @@ async def wire(service: Service[Settings]) -> None:
     service.repeat(runner.claim, every=settings.lease_seconds / 5, bell=queue.BELL)
     service.repeat(runner.renew, every=settings.lease_seconds / 4)
     service.repeat(runner.renew_grants, every=60)
-    service.cleanup.push_async_callback(runner.drain)
+    service.cleanup.push_async_callback(lambda: runner.drain(service.extra_drain_seconds))
 
     for name in peers.NAMES:
         consumer = Consumer(platform, service.broker, name, service.channel(name), react)

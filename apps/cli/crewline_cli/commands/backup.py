@@ -29,6 +29,7 @@ def backup(
 ) -> None:
     """Save the local install to one file. A running stack stops meanwhile, and then carries on.
 
+    Model calls and commands that are under way finish first.
     The file holds the key to your stored credentials, so keep it as you would a password.
     """
     home = _private_home()
@@ -60,7 +61,10 @@ def restore(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Bring the local install back from a backup, on this machine or another."""
+    """Bring the local install back from a backup, on this machine or another.
+
+    Unfinished deliveries come back paused.
+    """
     home = _private_home()
     if archive.holds_data(home) and not force:
         raise CommandError(
@@ -73,6 +77,7 @@ def restore(
         emit({"home": home.root, "replaced": aside})
     else:
         say(f"Restored into {home.root}." + (f" What was there is in {aside}." if aside else ""))
+        say("Whatever was unfinished is paused. `crewline resume -p PROJECT` carries on.")
 
 
 @app.command()
@@ -110,7 +115,7 @@ def _interrupted(home: Home) -> Iterator[None]:
     if was_running and was_running.supervisor:
         settings = psutil.Process(was_running.supervisor).environ()
     if was_running:
-        note("Stopping the local stack for a moment.")
+        note("Stopping the local stack for a moment, once the steps under way have finished.")
     try:
         with control.stopped(home):
             yield

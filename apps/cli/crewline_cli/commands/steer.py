@@ -64,7 +64,10 @@ def revise(
     delivery_id: DeliveryOption = "",
     as_json: Json = False,
 ) -> None:
-    """Send the work back to the agent that did it, and follow it as `watch` does."""
+    """Send the work back to the agent that did it, and follow it as `watch` does.
+
+    A paused delivery stays paused.
+    """
     text = read_argument(text, "request")
     crew = Crew.of(project)
     after = crew.last_number()
@@ -77,6 +80,8 @@ def revise(
     )
     revised = patiently(crew.install.stub(DeliveryServiceStub).ReviseDelivery, request)
     say(f"Sent {revised.task_key or 'it'} back.")
+    if revised.delivery.status == pb.DELIVERY_STATUS_PAUSED:
+        say("The delivery stays paused. Its agent reads this once you resume it.")
     attend(crew, revised.delivery, as_json, after)
 
 

@@ -61,6 +61,9 @@ def unpacked(home: Home, file: Path) -> Iterator[Home]:
         (staged.root / "tools").symlink_to(home.tools)
         with Postgres(staged).running() as postgres:
             postgres.load(staged.root / DUMP)
+        # Execution finds this as it starts, and pauses whatever is unfinished.
+        staged.data("execution").mkdir(mode=0o700)
+        (staged.data("execution") / "restored").touch()
         yield staged
 
 

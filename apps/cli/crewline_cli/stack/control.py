@@ -49,14 +49,14 @@ def start(home: Home, *, keep: bool = False, settings: Mapping[str, str] = os.en
         time.sleep(POLL_SECONDS)
 
 
-def stop(home: Home) -> bool:
+def stop(home: Home, patiently: bool = False) -> bool:
     """Returns once every process is gone. Says whether the stack was running."""
     told: set[int] = set()
     while state := current(home):
         if state.supervisor and state.supervisor not in told:
             told.add(state.supervisor)
             with suppress(ProcessLookupError):
-                os.kill(state.supervisor, signal.SIGTERM)
+                os.kill(state.supervisor, signal.SIGUSR1 if patiently else signal.SIGTERM)
         time.sleep(POLL_SECONDS)
     if home.run.is_dir():
         # The processes of a supervisor that was killed may still be draining.
@@ -69,10 +69,10 @@ def stop(home: Home) -> bool:
 
 @contextmanager
 def stopped(home: Home) -> Iterator[None]:
-    """Stops the stack, and makes any command that would start it wait."""
+    """Stops the stack once its model calls end, and makes any command that would start it wait."""
     home.create()
     while True:
-        stop(home)
+        stop(home, patiently=True)
         with _vacancy(home) as vacancy:
             if vacancy:
                 yield

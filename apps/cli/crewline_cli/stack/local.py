@@ -16,6 +16,8 @@ from crewline_cli.stack.process import Process
 from crewline_cli.stack.programs import BUBBLEWRAP, NATS
 from crewline_cli.stack.services import EVERYTHING, SERVICES, address_variable, inherited
 
+_CALL_MODELS = ("execution", "llm-gateway")
+
 
 class LocalStack:
     def __init__(
@@ -104,10 +106,10 @@ class LocalStack:
             | {f"CREWLINE_{key}": value for key, value in own.items()}
         )
 
-    def stop(self) -> None:
+    def stop(self, patiently: bool = False) -> None:
         """Callers drain first, while what they call still answers."""
         for process in reversed(self.processes.values()):
-            process.stop()
+            process.stop(patiently and process.name in _CALL_MODELS)
         if self.postgres:
             self.postgres.remove_sockets()
         self.ports.release()

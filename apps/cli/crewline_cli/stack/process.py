@@ -13,6 +13,8 @@ from crewline_cli.stack import StackError
 
 START_SECONDS = 120
 DRAIN_SECONDS = 30
+# A little more than a service gives itself.
+PATIENT_DRAIN_SECONDS = 16 * 60
 
 # `read` returns when the parent's end of the pipe closes, which even SIGKILL brings about.
 _GUARD = """
@@ -89,13 +91,13 @@ class Process:
         self.spawn()
         self.wait_until_healthy()
 
-    def stop(self) -> int | None:
+    def stop(self, patiently: bool = False) -> int | None:
         """Lets the process finish its work, then ends it. Gives its exit code."""
         if self._child is None:
             return None
-        self._child.send_signal(self.stop_signal)
+        self._child.send_signal(signal.SIGUSR1 if patiently else self.stop_signal)
         with suppress(subprocess.TimeoutExpired):
-            self._child.wait(DRAIN_SECONDS)
+            self._child.wait(PATIENT_DRAIN_SECONDS if patiently else DRAIN_SECONDS)
         return self.kill()
 
     def kill(self) -> int | None:

@@ -18,6 +18,7 @@ from crewline_cli.stack.state import Phase, State
 TICK_SECONDS = 0.5
 LONGEST_PAUSE_SECONDS = 30
 LOG_BYTES = 10_000_000
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1)
 
 
 @dataclass
@@ -84,7 +85,16 @@ def _rotate(process: Process) -> None:
 
 
 def supervise(home: Home) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    """SIGTERM stops the stack. So does SIGUSR1, once the model calls under way have ended."""
+    stopped_by = None
+
+    def stop(number: int, _: object) -> None:
+        nonlocal stopped_by
+        stopped_by = number
+        sys.exit()
+
+    for number in _STOP_SIGNALS:
+        signal.signal(number, stop)
     State(Phase.STARTING).save(home)
     # Held until the last process is gone, which can be after this one is killed.
     with locked(home.run / "processes.lock") as lock:
@@ -94,10 +104,11 @@ def supervise(home: Home) -> None:
             supervisor.start()
             supervisor.watch(IdleClock(home).expired)
         finally:
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            for number in _STOP_SIGNALS:
+                signal.signal(number, signal.SIG_IGN)
             if State.exists(home):
                 State(Phase.STOPPING).save(home)
-            stack.stop()
+            stack.stop(patiently=stopped_by == signal.SIGUSR1)
 
 
 if __name__ == "__main__":

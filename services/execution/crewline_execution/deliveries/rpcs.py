@@ -141,6 +141,8 @@ class Deliveries:
         row = await self._find(caller, request.delivery_id)
         async with self.platform.changing(row.project_id) as tx:
             if await _enter(tx, row, "open"):
+                async with records.editing(tx, row.id) as delivery:
+                    delivery.reason = ""
                 await record(
                     tx, "delivery.resumed", row.delivery, caller.actor, _scope(row, caller)
                 )
@@ -181,7 +183,7 @@ class Deliveries:
         )
         wanted = request.task_key.upper()
         async with self.platform.changing(row.project_id) as tx:
-            await _enter(tx, row, "open")
+            await _unfinished_phase(tx, row)
             if not (chosen := await revisions.task_to_revise(tx, row.id, wanted or text)):
                 raise wrong_state(
                     "No task has started, so there is nothing to revise. Use `crewline chat`."
@@ -253,10 +255,14 @@ def _scope(row: Row, caller: Caller) -> Scope:
 
 async def _enter(tx: Transaction, row: Row, phase: str) -> bool:
     """False if it is in that phase already."""
-    this = deliveries.c.id == row.id
-    now = await tx.scalar(sa.select(deliveries.c.phase).where(this))
+    now = await _unfinished_phase(tx, row)
+    await tx.execute(deliveries.update().where(deliveries.c.id == row.id).values(phase=phase))
+    return now != phase
+
+
+async def _unfinished_phase(tx: Transaction, row: Row) -> str:
+    now = await tx.scalar(sa.select(deliveries.c.phase).where(deliveries.c.id == row.id))
     if now not in ("open", "paused"):
         ended = {"merged": "has merged", "prepared": "has ended"}.get(now, "was cancelled")
         raise wrong_state(f"That delivery {ended}. `crewline task` starts the next.")
-    await tx.execute(deliveries.update().where(this).values(phase=phase))
-    return bool(now != phase)
+    return str(now)

@@ -18,6 +18,7 @@ from crewline_common.database import Row, Transaction
 from crewline_common.errors import invalid, not_found, wrong_state
 from crewline_common.money import dollars
 from crewline_common.rpcs import as_caller
+from crewline_execution.deliveries.restored import resume_for_last_merge
 from crewline_execution.inbox.items import gather
 from crewline_execution.platform import Platform
 from crewline_execution.runs import queue
@@ -92,6 +93,8 @@ class Inbox:
                 said, actor = Notice(text=_said(item, decision)), decision.caller.actor
                 weight = None if _told_by_its_owner(item, decision) else WEIGHT_PROGRESS
                 await record(tx, "inbox.answered", said, actor, scope, weight=weight)
+            if decision.verb == "approved":
+                await resume_for_last_merge(tx, item)
             ids = [run.id for run in askers]
             await tx.execute(runs.update().where(runs.c.id.in_(ids)).values(ask=None))
             await queue.wake(

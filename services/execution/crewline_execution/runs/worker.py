@@ -88,11 +88,11 @@ class Worker:
         for work in list(self._holding.values()):
             await work.renew_grant()
 
-    async def drain(self) -> None:
+    async def drain(self, extra_seconds: float) -> None:
         """Lets steps finish, so that a planned restart repeats no model call."""
         self._draining = True
         if self._holding:
-            _, late = await asyncio.wait(list(self._holding), timeout=DRAIN_SECONDS)
+            _, late = await asyncio.wait(list(self._holding), timeout=DRAIN_SECONDS + extra_seconds)
             for task in late:
                 task.cancel()
             await asyncio.gather(*late, return_exceptions=True)

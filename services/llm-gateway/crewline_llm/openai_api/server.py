@@ -45,10 +45,15 @@ async def serve(service: Service[Any], calls: Calls, address: str) -> None:
     await runner.setup()
     host, _, port = address.rpartition(":")
     tls = _tls(service.settings)
-    await web.TCPSite(runner, host.strip("[]"), int(port), ssl_context=tls, backlog=2048).start()
+    site = web.TCPSite(runner, host.strip("[]"), int(port), ssl_context=tls, backlog=2048)
+    await site.start()
 
     async def drain() -> None:
         await service.stopping.wait()
+        if service.extra_drain_seconds and runner.server:
+            await site.stop()
+            runner.server.pre_shutdown()
+            await runner.server.shutdown(service.extra_drain_seconds / 2)
         await runner.cleanup()
 
     service.cleanup.push_async_callback(asyncio.wait, [asyncio.create_task(drain())])
