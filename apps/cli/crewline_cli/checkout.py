@@ -188,14 +188,14 @@ def copy_in(install: Install, project_id: str, source: str | None = None) -> Sta
     return Start(branch.name, branch.commit, warnings)
 
 
-def catch_up(install: Install, project_id: str, branch: str) -> str | None:
+def catch_up(install: Install, project_id: str, branch: str) -> bool | None:
     """Copies in the checkout's side of a branch, whichever one is checked out there.
 
-    Gives the commit that the branch is then at, or None if no checkout here has it.
+    Says whether that moved the branch. None if no checkout here has it.
     """
     if not (repository := repository_of(install, project_id)):
         return None
-    names = [branch]
+    names, before = [branch], _tips(install, project_id).get(branch)
     if repository.bootstrapped and branch == repository.work_branch:
         names.append(repository.default_branch)
     # A clone for trying the pending merge is detached too, and is nobody's work.
@@ -204,10 +204,11 @@ def catch_up(install: Install, project_id: str, branch: str) -> str | None:
         if not (found := _checkout_at(install, repository, place)):
             continue
         if found.target(repository) == branch:
-            return _import(install, repository, found).commit
+            return _import(install, repository, found).commit != before
         for name in names:
             if tip := found.git.attempt("rev-parse", "--verify", f"refs/heads/{name}"):
-                return _import(install, repository, Checkout(found.path, name, tip)).commit
+                theirs = Checkout(found.path, name, tip)
+                return _import(install, repository, theirs).commit != before
     return None
 
 

@@ -24,7 +24,7 @@ from crewline_common.errors import CrewlineError
 
 def approve(crew: Crew, item: InboxItem, always: bool = False) -> bool:
     """False for a merge that the user's own commits have overtaken. It is then tested again."""
-    holds = item.type != MERGE or _target_is_as_tested(crew, item.action.proposal.git_merge)
+    holds = item.type != MERGE or not _overtaken(crew, item.action.proposal.git_merge)
     request = ApproveRequest(project_id=crew.project.id, item_id=item.id, always=always)
     try:
         # An approval is for exact commits, so one that is overtaken only wakes the work.
@@ -35,17 +35,17 @@ def approve(crew: Crew, item: InboxItem, always: bool = False) -> bool:
     return holds
 
 
-def _target_is_as_tested(crew: Crew, merge: GitMerge) -> bool:
+def _overtaken(crew: Crew, merge: GitMerge) -> bool:
     repository = checkout.repository_of(crew.install, crew.project.id)
     if not repository or repository.url:
-        return True
-    branch, tested = one_line(merge.target_branch), merge.target_commit
-    now = checkout.catch_up(crew.install, crew.project.id, merge.target_branch)
-    if now is None and repository.checkout_path:
-        say(f"No checkout of {branch} is at hand. The tests ran on {branch} at {tested[:10]}.")
-    elif now not in (None, tested):
-        say(f"Your {branch} has moved on since {tested[:10]}, so the result is tested again.")
-    return now in (None, tested)
+        return False
+    branch, tested = one_line(merge.target_branch), merge.target_commit[:10]
+    moved = checkout.catch_up(crew.install, crew.project.id, merge.target_branch)
+    if moved:
+        say(f"Your {branch} has moved on since {tested}, so the result is tested again.")
+    elif moved is None and repository.checkout_path:
+        say(f"No checkout of {branch} is at hand. The tests ran on {branch} at {tested}.")
+    return bool(moved)
 
 
 def deny(crew: Crew, item: InboxItem, reason: str) -> None:
