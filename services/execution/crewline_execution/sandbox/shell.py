@@ -187,6 +187,7 @@ class Shell:
             yield {}
             return
         routes = variables.with_network(self._jail.place(self._certificates))
+        routes |= self.toolchains.installing
         if not self._jail.confined:
             yield routes
             return

@@ -302,7 +302,7 @@ def test_of_a_matrix_one_linux_job_is_followed_on_the_versions_that_it_runs_on()
     assert versions(found)["python"] == ">=3.10,<3.13"
     assert lines(found.setup)[0] == "VENV && uv pip install django==5.2"
     assert lines(found.suites) == ["python -m django test --settings=tests.settings"]
-    assert dict(found.variables) == {"DEBUG": "1", "UV_PYTHON_DOWNLOADS": "never"}
+    assert dict(found.variables) == {"DEBUG": "1"}
 
 
 def test_a_database_of_ci_is_filled_before_each_run_of_the_tests():

@@ -151,6 +151,15 @@ async def test_a_tool_does_not_put_its_own_python_first(machine, registries):
     assert says(await machine.provide("poetry"), "poetry; python3").split() == ["2.1.0", "3.11.7"]
 
 
+async def test_addons_compile_against_the_headers_that_came_with_node(machine):
+    machine.install("bin", "v20.11.1", "node", "npm")
+    without = await machine.provide("node")
+    machine.install("include/node", "", "node.h")
+
+    assert not without.installing
+    assert (await machine.provide("node")).installing == {"npm_config_nodedir": str(machine.home)}
+
+
 async def test_package_managers_of_node_come_from_npm(machine, registries):
     machine.install("bin", "v20.11.1", "node", "npm")
     for version, node in (("9.1.0", ">=18"), ("10.2.0", ">=22"), ("11.0.0", ">=22")):

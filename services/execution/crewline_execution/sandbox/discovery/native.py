@@ -83,8 +83,8 @@ def _cmake(repository: Repository, folder: str) -> Iterator[Plan]:
     test = f"ctest --test-dir {build} --output-on-failure"
     if not registers:
         found = " ".join(f"{build}/{shlex.quote(each)}" for each in programs)
-        test = f"find {found} -maxdepth 1 -type f -executable ! -name 'lib*' -print0 | sort -z"
-        test += " | xargs -0n1 sh -c '\"$0\"'"
+        register = rf"""-printf 'add_test("%f" "%p")\n' >{build}/CTestTestfile.cmake"""
+        test = f"find {found} -maxdepth 1 -type f -executable ! -name 'lib*' {register} && {test}"
     yield Plan(
         toolchains=[cmake, *_tools("ninja")],
         setup=commands(folder, configure if _DOWNLOADS.search(text) else ""),

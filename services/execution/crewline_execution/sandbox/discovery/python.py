@@ -134,7 +134,7 @@ class _Project:
             needs.packages += sorted({"pytest", *self._plugins()} - names)
         python = toolchain(self.repository, "python", self.folder, self.testing)
         plan = Plan([python, Toolchain(name="uv")])
-        plan.variables = {**(runner.variables if runner else {}), "UV_PYTHON_DOWNLOADS": "never"}
+        plan.variables = runner.variables if runner else {}
         venv = self.folder
         # A plain `requirements.txt` beside a lock is an export of it.
         unlocked = install(

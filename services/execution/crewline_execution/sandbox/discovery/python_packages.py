@@ -10,7 +10,7 @@ from typing import Any, Self
 from .repository import Repository, Table, items, join, relative, string, strings, table, within
 from .shell import Step, known, values
 
-VENV = "uv venv -q --seed --allow-existing --python python3"
+VENV = "uv venv -q --seed --allow-existing"
 
 _TESTING = r"(unit[-_]?)?(tests?|testing)"
 _DEVELOPMENT = r"dev|devel|develop|development|local"

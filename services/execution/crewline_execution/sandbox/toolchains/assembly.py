@@ -31,6 +31,7 @@ def assemble(chosen: Sequence[Installation], machine: Toolchains, folder: Path) 
         os.pathsep.join(dict.fromkeys([str(launchers), machine.path, *last])),
         outermost([*shared, english] if english else shared),
         _for_runtimes(chosen) | _for_libraries(chosen),
+        _for_addons(chosen),
         locales=f"{english}:/usr/lib/locale" if english else "",
     )
 
@@ -90,6 +91,14 @@ def _for_runtimes(chosen: Sequence[Installation]) -> dict[str, str]:
     if java := next((each for each in chosen if each.tool is JAVA), None):
         variables["JAVA_HOME"] = str((java.folder / "javac").resolve().parent.parent)
     return variables
+
+
+def _for_addons(chosen: Sequence[Installation]) -> dict[str, str]:
+    """Else node-gyp downloads the headers that came with Node, from a host of their own."""
+    node = next((each.folder / "node" for each in chosen if each.tool is NODE), None)
+    if node and ((prefix := node.resolve().parent.parent) / "include/node/node.h").exists():
+        return {"npm_config_nodedir": str(prefix)}
+    return {}
 
 
 def _for_libraries(chosen: Sequence[Installation]) -> dict[str, str]:

@@ -37,6 +37,8 @@ class Toolchains:
     """What a sandbox must see besides the system's folders."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """What leads other programs to the toolchains."""
+    installing: Mapping[str, str] = field(default_factory=dict)
+    """More of the same, for commands with network."""
     notes: tuple[str, ...] = ()
     """A sentence for the user on each toolchain that isn't quite the one asked for."""
     folders: Mapping[tuple[str, str], Path] = field(default_factory=dict)
