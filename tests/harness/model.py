@@ -45,9 +45,10 @@ def bind(
     """Makes the stand-in the workspace's default model, or its embedding model. Returns its id.
 
     `prices` are USD per million tokens: input, output, and perhaps cache read and cache write.
-    The name is new each time, since all tests share the catalogue.
+    Given only two, the cache is read at the input's price.
     """
     model_id = f"{provider}/{name or unique('standin')}"
+    prices = (*prices, prices[0]) if len(prices) == 2 else prices
     kinds = ("input", "output", "cache_read", "cache_write")
     micros = {kind: round(usd * 10**6) for kind, usd in zip(kinds, prices, strict=False)}
     level = "BINDING_LEVEL_EMBEDDING" if embeddings else "BINDING_LEVEL_WORKSPACE"

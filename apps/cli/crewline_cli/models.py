@@ -1,5 +1,7 @@
 """Gets a model from a name, or from a key alone, to the point where it can be called."""
 
+from itertools import chain
+
 from crewline.common.v1.errors_pb2 import (
     REASON_NOT_FOUND,
     REASON_PROVIDER_AUTH,
@@ -27,12 +29,17 @@ def ensure_model(install: Install, project: Project, name: str | None = None) ->
     stand, and if there are none the workspace gets the provider's recommended model.
     """
     models, bindings = Models(install), install.stub(BindingServiceStub)
-    binding = bindings_pb2.SetBindingRequest()
+    binding, bound = bindings_pb2.SetBindingRequest(), _bound(install, project)
     if name:
-        model = _fit_for_agents(models.prepare(name))
+        spare = bool(bound.fallbacks) and bound.model == models.qualified(name)
+        model = _fit_for_agents(models.prepare(name, may_be_down=spare))
         binding.project_id, binding.level = project.id, bindings_pb2.BINDING_LEVEL_PROJECT
-    elif bound := _bound(install, project):
-        model = _fit_for_agents(models.prepare(bound, enable=False))
+        if bound.level == bindings_pb2.BINDING_LEVEL_WORKSPACE and bound.model == model.id:
+            # Naming the workspace's own model mustn't lose what was chosen with it.
+            binding.routing, binding.reasoning = bound.routing, bound.reasoning
+            binding.fallbacks.models.extend(filter(models.is_on, bound.fallbacks))
+    elif bound.model:
+        model = models.of_binding(bound)
     else:
         model = _fit_for_agents(models.prepare(models.default()))
         binding.workspace_id = project.workspace_id
@@ -54,8 +61,11 @@ def check_model(install: Install, name: str | None) -> None:
     """Refuses what `ensure_model` would for a new project, before one is made."""
     models = Models(install)
     request = bindings_pb2.ResolveBindingRequest(workspace_id=install.workspace.id, tools=True)
-    bound = install.stub(BindingServiceStub).ResolveBinding(request).binding.model
-    _fit_for_agents(models.prepare(name or bound or models.default(), enable=False))
+    bound = install.stub(BindingServiceStub).ResolveBinding(request).binding
+    if bound.model and (not name or models.qualified(name) == bound.model):
+        models.of_binding(bound)
+    else:
+        _fit_for_agents(models.prepare(name or models.default(), enable=False))
 
 
 def price_text(prices: Prices) -> str:
@@ -68,7 +78,9 @@ class Models:
     def __init__(self, install: Install) -> None:
         self.catalog = install.stub(CatalogServiceStub)
         self.providers = Providers(install)
+        self._install = install
         self._workspace = install.workspace
+        self._synced: set[str] = set()
 
     def qualified(self, name: str) -> str:
         """`PROVIDER/MODEL`. The provider may be left out when only one is set up."""
@@ -88,8 +100,11 @@ class Models:
         if len(active := self.catalog.ListModels(request).models) == 1:
             return active[0].id
         for name in (set_up := self.providers.set_up()):
-            if recommended := self.providers.stored[name].recommended_model:
-                return recommended
+            if recommended := self.providers.take(name).recommended_model:
+                # Which of its recommended models a key has shows only in the provider's list.
+                self._sync(name, recommended, self._known(recommended))
+                self.providers = Providers(self._install)
+                return self.providers.stored[name].recommended_model
         if active:
             raise CommandError(f"Several models are on: choose, as in `--model {active[0].id}`.")
         if set_up:
@@ -98,11 +113,28 @@ class Models:
                 "`crewline model list --all` show what there is."
             )
         raise CommandError(
-            "There is no provider key: set ANTHROPIC_API_KEY, OPENAI_API_KEY or "
-            "OPENROUTER_API_KEY, or run `crewline provider set NAME --key-stdin`."
+            "There is no provider key: set ANTHROPIC_API_KEY, OPENAI_API_KEY, OPENROUTER_API_KEY "
+            "or another provider's, or run `crewline provider set NAME --key-stdin`."
         )
 
-    def prepare(self, name: str, *, enable: bool = True, ask_provider: bool = True) -> pb.Model:
+    def of_binding(self, binding: bindings_pb2.Binding) -> pb.Model:
+        """Its model, or the first fallback once the provider has dropped that."""
+        spare = bool(binding.fallbacks)
+        model = self.prepare(binding.model, enable=False, may_be_down=spare)
+        candidates = chain([model], map(self._get, binding.fallbacks))
+        return _fit_for_agents(next((each for each in candidates if each.available), model))
+
+    def is_on(self, model_id: str) -> bool:
+        return (model := self._get(model_id)).active and model.available
+
+    def prepare(
+        self,
+        name: str,
+        *,
+        enable: bool = True,
+        ask_provider: bool = True,
+        may_be_down: bool = False,
+    ) -> pb.Model:
         """Finds the model, syncing its provider if need be, and switches it on.
 
         With `ask_provider` it syncs in any case, which brings today's price and shows that the
@@ -117,8 +149,7 @@ class Models:
                     f"There is no key for {provider.name}: set {key_variable(provider.name)}, or "
                     f"run `crewline provider set {provider.name} --key-stdin`."
                 )
-            if self._workspace.role == ROLE_OWNER:
-                self._sync(provider.name, model_id, known)
+            self._sync(provider.name, model_id, known, may_be_down)
         model = self._get(model_id)
         if enable and not model.active and model.available:
             request = pb.SetModelsActiveRequest(
@@ -127,11 +158,15 @@ class Models:
             (model,) = self.catalog.SetModelsActive(request).models
         return model
 
-    def _sync(self, provider: str, model_id: str, known: bool) -> None:
+    def _sync(self, provider: str, model_id: str, known: bool, may_be_down: bool = False) -> None:
+        if self._workspace.role != ROLE_OWNER or provider in self._synced:
+            return
         request = pb.SyncModelsRequest(workspace_id=self._workspace.id, providers=[provider])
         (synced,) = self.catalog.SyncModels(request).providers
         # A server may have no list, or a key no right to read it, and still answer calls.
-        if synced.reason == REASON_PROVIDER_CONNECTION:
+        if not synced.error:
+            self._synced.add(provider)
+        if synced.reason == REASON_PROVIDER_CONNECTION and not may_be_down:
             raise CommandError(synced.error)
         if synced.error and not known:
             command = f"crewline provider set {provider} --key-stdin"
@@ -153,14 +188,14 @@ class Models:
         return self.catalog.GetModel(request).model
 
 
-def _bound(install: Install, project: Project) -> str:
+def _bound(install: Install, project: Project) -> bindings_pb2.Binding:
     """The dev agents' model. One that they would skip counts, so that the user hears why."""
     request = bindings_pb2.ResolveBindingRequest(
         project_id=project.id, agent="dev-lead", tools=True
     )
     answer = install.stub(BindingServiceStub).ResolveBinding(request)
-    skipped = (link.binding.model for link in reversed(answer.chain) if link.skip_reason)
-    return answer.binding.model or next(skipped, "")
+    skipped = (link.binding for link in reversed(answer.chain) if link.skip_reason)
+    return answer.binding if answer.binding.model else next(skipped, answer.binding)
 
 
 def _fit_for_agents(model: pb.Model) -> pb.Model:

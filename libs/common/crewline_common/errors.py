@@ -39,6 +39,7 @@ _CODES = {
         grpc.StatusCode.ABORTED: [Reason.REASON_STALE_LEASE, Reason.REASON_BRANCH_MOVED],
         grpc.StatusCode.RESOURCE_EXHAUSTED: [
             Reason.REASON_BUDGET_EXHAUSTED,
+            Reason.REASON_BUDGET_HELD,
             Reason.REASON_PROVIDER_RATE_LIMIT,
             Reason.REASON_FORGE_RATE_LIMIT,
         ],

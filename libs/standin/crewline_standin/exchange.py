@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 
 import orjson
 from aiohttp import web
@@ -11,6 +11,8 @@ from crewline_standin.replies import Fault, Json, Reply
 from crewline_standin.request import Request
 from crewline_standin.script import Hold
 from crewline_standin.wires import Wire
+
+KEEP_ALIVE_SECONDS = 0.01
 
 
 class Exchange:
@@ -21,8 +23,10 @@ class Exchange:
         self.hold: Hold | None = None
         self.fault: Fault | None = None
 
-    async def refuse(self, fault: Fault) -> web.Response:
+    async def refuse(self, fault: Fault) -> web.StreamResponse:
         await self._held()
+        if fault.keep_alive:
+            return await self._stream(iter(()), 0)
         if fault.status is None and fault.body is None and self.http.transport:
             self.http.transport.abort()
         response = web.Response(
@@ -34,7 +38,7 @@ class Exchange:
             response.headers["Retry-After"] = f"{fault.retry_after:g}"
         return response
 
-    async def send(self, body: Json) -> web.Response:
+    async def send(self, body: Json) -> web.StreamResponse:
         if self.fault:
             return await self.refuse(self.fault)
         await self._held()
@@ -52,7 +56,9 @@ class Exchange:
     async def _stream(self, frames: Iterator[bytes], pace: float) -> web.StreamResponse:
         if fault := self.fault:
             said = self.wire.frame(self.wire.error(fault)) if fault.status else b""
-            frames = chain(islice(frames, fault.after_frames), [fault.body or said])
+            rest = repeat(fault.keep_alive) if fault.keep_alive else [fault.body or said]
+            frames = chain(islice(frames, fault.after_frames), rest)
+            pace = KEEP_ALIVE_SECONDS if fault.keep_alive else pace
         response = web.StreamResponse(headers={"Content-Type": self.wire.STREAM_TYPE})
         for sent, frame in enumerate(frames):
             if self.hold and self.hold.after_frames == sent:

@@ -36,6 +36,8 @@ class Usage:
     reasoning: int | None = None
     cost: float | None = None
     """In USD, as a hub states it."""
+    verbatim: Json | None = None
+    """In OpenAI's dialect, the `usage` to send instead, as some other server would word it."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Reply:
     text: str = ""
     calls: tuple[Call, ...] = ()
     reasoning: str = ""
+    refusal: str = ""
     usage: Usage | None = None
     """Default: worked out from the sizes of the request and the reply."""
     reports_usage: bool = True
@@ -54,7 +57,10 @@ class Reply:
     """Seconds between the frames of a stream."""
 
     def within(self, limit: int | None) -> "Reply":
-        """The reply as far as an output limit lets its text go."""
+        """The reply as far as an output limit lets it go."""
+        if limit is not None and tokens(self.reasoning) >= limit:
+            thought = self.reasoning[: limit * BYTES_PER_TOKEN]
+            return replace(self, reasoning=thought, text="", calls=(), truncated=True)
         if limit is None or tokens(self.text) <= limit:
             return self
         text = self.text.encode()[: limit * BYTES_PER_TOKEN].decode(errors="ignore")
@@ -73,6 +79,8 @@ class Fault:
     """Fail in mid-reply. A stream with no status then just ends, short of its terminal signal."""
     body: bytes | None = None
     """Send exactly this, with the status or with 200."""
+    keep_alive: bytes | None = None
+    """Send only this, over and over, in place of a reply or of the rest of a stream."""
 
 
 def tokens(text: str | bytes) -> int:

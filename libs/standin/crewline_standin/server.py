@@ -18,7 +18,7 @@ from crewline_standin.exchange import Exchange
 from crewline_standin.replies import Fault, Usage, tokens
 from crewline_standin.request import RefusedError, Request
 from crewline_standin.script import Script, When, picks
-from crewline_standin.wires import Wire, anthropic, ollama, openai
+from crewline_standin.wires import Wire, anthropic, ollama, openai, responses
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +68,7 @@ class StandIn(Script):
         app = web.Application(client_max_size=MAX_REQUEST_BYTES)
         routes: dict[str, Handler] = {
             "/v1/chat/completions": self._chat,
+            "/v1/responses": self._chat,
             "/v1/messages": self._chat,
             "/api/chat": self._chat,
             "/v1/embeddings": self._embed,
@@ -142,4 +143,6 @@ class StandIn(Script):
 def _wire(http: web.Request) -> Wire:
     if http.path.startswith("/api/"):
         return ollama
+    if http.path == "/v1/responses":
+        return responses
     return anthropic if http.path == "/v1/messages" or "x-api-key" in http.headers else openai

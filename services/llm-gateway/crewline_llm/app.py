@@ -23,7 +23,9 @@ from crewline_llm.budgets.rpcs import Limits
 from crewline_llm.catalog.rpcs import Catalog
 from crewline_llm.credentials.keyring import Keyring
 from crewline_llm.credentials.rpcs import Credentials
+from crewline_llm.metering import margins
 from crewline_llm.metering.books import Books
+from crewline_llm.metering.bounds import Bounds
 from crewline_llm.metering.calls import Calls
 from crewline_llm.metering.routes import BELL, Routes
 from crewline_llm.metering.rpcs import Chat
@@ -39,6 +41,12 @@ class Settings(ServiceSettings):
     http_listen: Listener = "127.0.0.1:8080"
     hold_seconds: float = Field(default=20, ge=1, le=45)
     """How long a hold outlives a gateway that has stopped renewing it."""
+    stall_seconds: float = Field(default=300, gt=0, le=1000)
+    """How long a stream may bring only keep-alives."""
+    wait_seconds: float = Field(default=120, gt=0, le=600)
+    """How long a call may wait for other calls' holds."""
+    prices_url: str | None = None
+    """Where newer prices are published. Empty for nowhere."""
 
 
 async def wire(service: Service[Settings]) -> None:
@@ -48,8 +56,11 @@ async def wire(service: Service[Settings]) -> None:
     if settings.previous_master_key:
         await keyring.rewrap()
 
-    providers, routes, books = Providers(), Routes(db, keyring), Books(db, settings.hold_seconds)
-    calls = Calls(db, routes, books, providers)
+    providers = Providers(stall_seconds=settings.stall_seconds, prices_url=settings.prices_url)
+    routes, learned = Routes(db, keyring), margins.Margins(db)
+    books = Books(db, settings.hold_seconds, settings.wait_seconds)
+    calls = Calls(db, routes, Bounds(learned), books, providers)
+    await learned.load()
     service.cleanup.push_async_callback(providers.close)
     service.cleanup.push_async_callback(calls.drain)
 
@@ -62,6 +73,7 @@ async def wire(service: Service[Settings]) -> None:
     await openai_api.serve(service, calls, settings.http_listen)
 
     service.repeat(routes.forget, every=3600, bell=BELL)
+    service.repeat(learned.load, every=3600, bell=margins.BELL)
     service.repeat(books.tend, every=settings.hold_seconds / 4)
     service.repeat(partial(totals.catch_up, db), every=3)
     REGISTRY.register(LedgerGauges(db))

@@ -26,6 +26,17 @@ class Routing(StrEnum):
     NONE = "none"
 
 
+class Reasoning(StrEnum):
+    DEFAULT = "default"
+    NONE = "none"
+    MINIMAL = "minimal"
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+    XHIGH = "xhigh"
+    MAX = "max"
+
+
 Agent = Annotated[str, typer.Option(metavar="NAME", help="For one agent, such as dev-lead.")]
 Area = Annotated[str, typer.Option(metavar="NAME", help="For an area: dev, qa or infra.")]
 Session = Annotated[str, typer.Option(metavar="ID", help="For one session.")]
@@ -43,23 +54,49 @@ def use(
     routing: Annotated[
         Routing | None, typer.Option(help="How OpenRouter chooses among its upstreams.")
     ] = None,
+    reasoning: Annotated[
+        Reasoning | None,
+        typer.Option(metavar="LEVEL", help=f"How hard it reasons: {', '.join(Reasoning)}."),
+    ] = None,
+    fallback: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="A model to try when it fails. Repeat it, or give `none`."),
+    ] = None,
     enable: Annotated[bool, typer.Option("--enable", help="Switch it on, if it is off.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Make a model the workspace's default, or with -p a project's, or an area's or an agent's."""
+    """Make a model the workspace's default, or with -p a project's, or an area's or an agent's.
+
+    Its routing, reasoning and fallbacks stay as they were unless they are given.
+    """
     install = connect()
     slot, whose = _slot(install, project, agent, area, session, embedding)
-    chosen = Models(install).prepare(model, enable=enable, ask_provider=False)
+    models = Models(install)
+    chosen = models.prepare(model, enable=enable, ask_provider=False)
     request = bindings_pb2.SetBindingRequest(model=chosen.id, **slot)
     if routing:
         name = "UNSPECIFIED" if routing == Routing.NONE else routing.name
         request.routing = bindings_pb2.Routing.Value(f"ROUTING_{name}")
+    if reasoning:
+        name = "UNSPECIFIED" if reasoning == Reasoning.DEFAULT else reasoning.name
+        request.reasoning = bindings_pb2.Reasoning.Value(f"REASONING_{name}")
+    named = [each for each in fallback or () if each != "none"]
+    fallbacks = [models.prepare(each, enable=enable, ask_provider=False) for each in named]
+    if fallback:
+        request.fallbacks.SetInParent()
+        request.fallbacks.models.extend(each.id for each in fallbacks)
     binding = install.stub(BindingServiceStub).SetBinding(request).binding
     if as_json:
         emit(binding)
     say(f"{whose} now uses {_bound(binding)}, {price_text(chosen.prices)}.")
-    if not (chosen.supports_tool_calling or embedding):
-        note("It isn't known to call tools, so agents will skip it. If it does, add --tools to it.")
+    for spare in fallbacks:
+        say(f"{spare.id} is {price_text(spare.prices)}.")
+    for used in [] if embedding else [chosen, *fallbacks]:
+        if not used.supports_tool_calling:
+            note(
+                f"{used.id} isn't known to call tools, so agents will skip it. If it does, run "
+                f"`crewline model add {used.id} --tools`."
+            )
     if binding.level == bindings_pb2.BINDING_LEVEL_WORKSPACE:
         for each in list_projects(install):
             asked = bindings_pb2.ResolveBindingRequest(project_id=each.id)
@@ -162,4 +199,11 @@ def _state(link: bindings_pb2.Link) -> str:
 
 def _bound(binding: bindings_pb2.Binding) -> str:
     routing = enum_word(bindings_pb2.Routing, binding.routing)
-    return binding.model + (routing and f" (routed by {routing})")
+    reasoning = enum_word(bindings_pb2.Reasoning, binding.reasoning)
+    options = [
+        routing and f"routed by {routing}",
+        reasoning and f"reasoning {reasoning}",
+        f"falls back on {', then '.join(binding.fallbacks)}" if binding.fallbacks else "",
+    ]
+    said = "; ".join(filter(None, options))
+    return binding.model + (said and f" ({said})")

@@ -56,6 +56,16 @@ def add(
     output_price: Price = None,
     cache_read_price: Price = None,
     cache_write_price: Price = None,
+    cache_write_1h_price: Price = None,
+    request_price: Annotated[str | None, typer.Option(metavar="USD", help="Per call.")] = None,
+    long_prompt: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=2**31 - 1, metavar="TOKENS", help="Past this length, the next two apply."
+        ),
+    ] = None,
+    long_input_price: Price = None,
+    long_output_price: Price = None,
     context: Tokens = None,
     max_output: Tokens = None,
     tools: Annotated[bool | None, typer.Option(help="It calls tools, as agents need.")] = None,
@@ -64,14 +74,23 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add a model by hand, or correct one, and switch it on. Sync keeps these prices."""
-    typed = input_price, output_price, cache_read_price, cache_write_price
-    inputs, outputs, reads, writes = (None if each is None else parse_usd(each) for each in typed)
+    prices = _typed(
+        input=input_price,
+        output=output_price,
+        cache_read=cache_read_price,
+        cache_write=cache_write_price,
+        cache_write_1h=cache_write_1h_price,
+        request=request_price,
+    )
+    dearer = _typed(input=long_input_price, output=long_output_price)
+    tier = pb.PriceOverride(above_tokens=long_prompt or 0, prices=dearer)
     install = connect()
     models = Models(install)
     request = pb.AddModelRequest(
         workspace_id=install.workspace.id,
         model=models.qualified(model),
-        prices=Prices(input=inputs, output=outputs, cache_read=reads, cache_write=writes),
+        prices=prices,
+        long_prompt=tier if long_prompt or dearer.ListFields() else None,
         context_window=context,
         max_output_tokens=max_output,
         supports_tool_calling=tools,
@@ -83,6 +102,10 @@ def add(
     if as_json:
         emit(added)
     say(f"{added.id} is on, {price_text(added.prices)}.")
+
+
+def _typed(**prices: str | None) -> Prices:
+    return Prices(**{name: parse_usd(text) for name, text in prices.items() if text is not None})
 
 
 @app.command()
@@ -148,13 +171,22 @@ def _row(model: pb.Model) -> list[str]:
     state = ("on" if model.active else "off") + ("" if model.available else ", unavailable")
     notes = [word for trait, word in _TRAITS.items() if getattr(model, trait)]
     notes += [f"#{enum_word(pb.ModelUse, use)}" for use in model.uses]
+    if model.prices.request:
+        notes.append(f"{dollars(model.prices.request)} a call")
+    notes += dict.fromkeys(map(_condition, model.price_overrides))
     window = f"{model.context_window:,}" if model.context_window else "-"
     return [model.id, state, *_prices(model.prices)[:3], window, ", ".join(notes)]
 
 
+def _condition(override: pb.PriceOverride) -> str:
+    if override.above_tokens:
+        return f"other prices past {override.above_tokens:,} tokens"
+    return f"other prices from {override.since}" if override.since else "other prices at some hours"
+
+
 def _prices(prices: Prices) -> list[str]:
     known = {field.name: dollars(price) for field, price in prices.ListFields()}
-    return [known.get(field.name, "-") for field in Prices.DESCRIPTOR.fields]
+    return [known.get(name, "-") for name in ("input", "output", "cache_read", "cache_write")]
 
 
 @app.command()
@@ -172,9 +204,11 @@ def disable(models: Ids, as_json: Json = False) -> None:
 def _switch(names: list[str], *, on: bool, as_json: bool) -> None:
     install = connect()
     models = Models(install)
-    request = pb.SetModelsActiveRequest(
-        workspace_id=install.workspace.id, models=map(models.qualified, names), active=on
-    )
+    ids = [
+        models.prepare(name, enable=False, ask_provider=False).id if on else models.qualified(name)
+        for name in names
+    ]
+    request = pb.SetModelsActiveRequest(workspace_id=install.workspace.id, models=ids, active=on)
     switched = models.catalog.SetModelsActive(request).models
     if as_json:
         emit(switched)

@@ -34,6 +34,11 @@ def _environment(install: Install, provider: str) -> tuple[str | None, str | Non
     return key or None, base_url or None
 
 
+def _workspace_id(provider: str) -> str | None:
+    named = os.environ.get("ANTHROPIC_WORKSPACE_ID", "").strip()
+    return named if named and provider == "anthropic" else None
+
+
 class Providers:
     """The workspace's providers, which the environment may complete."""
 
@@ -67,7 +72,11 @@ class Providers:
         if self.offered(name):
             key, base_url = _environment(self._install, name)
             request = pb.SetProviderRequest(
-                provider=name, key=key, base_url=base_url, from_environment=True
+                provider=name,
+                key=key,
+                base_url=base_url,
+                account_id=_workspace_id(name),
+                from_environment=True,
             )
             self.stored[name] = self._stub.SetProvider(request).provider
         return self.stored[name]
@@ -82,6 +91,12 @@ def set_provider(
     key_stdin: Annotated[
         bool, typer.Option("--key-stdin", help="Read the key from standard input.")
     ] = False,
+    workspace_id: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID", help="Anthropic's workspace, for a key that can act in several."
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Store your key or address for a provider.
@@ -98,7 +113,11 @@ def set_provider(
         key = usual_key
     if base_url is None and not stored.HasField("update_time"):
         base_url = usual_url
-    request = pb.SetProviderRequest(provider=name, key=key, base_url=base_url)
+    if workspace_id is None and not stored.account_id:
+        workspace_id = _workspace_id(name)
+    request = pb.SetProviderRequest(
+        provider=name, key=key, base_url=base_url, account_id=workspace_id
+    )
     provider = install.stub(ProviderServiceStub).SetProvider(request).provider
     if as_json:
         emit(provider)

@@ -15,7 +15,7 @@ PAGE = 20
 
 _FIELDS = {
     *("model", "messages", "max_tokens", "system", "stream", "tools", "tool_choice", "metadata"),
-    *("stop_sequences", "thinking", "output_config"),
+    *("stop_sequences", "thinking", "output_config", "cache_control", "temperature", "top_p"),
 }
 _ERROR_TYPES = {
     400: "invalid_request_error",
@@ -81,7 +81,7 @@ def whole(request: Request, reply: Reply, usage: Usage | None) -> Json:
     for call in reply.calls:
         given = orjson.Fragment(call.arguments)
         content.append({"type": "tool_use", "id": call.id, "name": call.name, "input": given})
-    message = _message(request) | {"content": content, "stop_reason": _stop_reason(reply)}
+    message = _message(request) | {"content": content, **_ending(reply)}
     return message | {"usage": _usage(usage)} if usage else message
 
 
@@ -95,7 +95,7 @@ def frames(request: Request, reply: Reply, usage: Usage | None) -> Iterator[byte
         yield frame({"type": "content_block_stop", "index": index})
     yield frame({"type": "ping"})
     closing = {"usage": {"output_tokens": usage.output}} if usage else {}
-    yield frame({"type": "message_delta", "delta": {"stop_reason": _stop_reason(reply)}, **closing})
+    yield frame({"type": "message_delta", "delta": _ending(reply), **closing})
     yield frame({"type": "message_stop"})
 
 
@@ -143,8 +143,12 @@ def _message(request: Request) -> Json:
     }
 
 
-def _stop_reason(reply: Reply) -> str:
-    return "max_tokens" if reply.truncated else "tool_use" if reply.calls else "end_turn"
+def _ending(reply: Reply) -> Json:
+    if reply.refusal:
+        details = {"type": "refusal", "category": "cyber", "explanation": reply.refusal}
+        return {"stop_reason": "refusal", "stop_details": details}
+    ended = "tool_use" if reply.calls else "end_turn"
+    return {"stop_reason": "max_tokens" if reply.truncated else ended}
 
 
 def _usage(usage: Usage) -> Json:

@@ -28,6 +28,8 @@ def whole(request: Request, reply: Reply, usage: Usage | None) -> Json:
     message: Json = {"role": "assistant", "content": reply.text or None}
     if reply.reasoning:
         message["reasoning"] = reply.reasoning
+    if reply.refusal:
+        message["refusal"] = reply.refusal
     if reply.calls:
         message["tool_calls"] = [_call(call, call.arguments) for call in reply.calls]
     choice = {"index": 0, "message": message, "finish_reason": _finish_reason(reply)}
@@ -45,6 +47,7 @@ def frames(request: Request, reply: Reply, usage: Usage | None) -> Iterator[byte
     yield chunk({"role": "assistant", "content": ""})
     yield from (chunk({"reasoning": word}) for word in words(reply.reasoning))
     yield from (chunk({"content": word}) for word in words(reply.text))
+    yield from (chunk({"refusal": word}) for word in words(reply.refusal))
     for index, call in enumerate(reply.calls):
         yield chunk({"tool_calls": [{"index": index, **_call(call, "")}]})
         for piece in pieces(call.arguments):
@@ -101,7 +104,7 @@ def _finish_reason(reply: Reply) -> str:
 
 def _usage(usage: Usage) -> Json:
     cache = _stated(cached_tokens=usage.cached, cache_write_tokens=usage.cache_write)
-    return {
+    return usage.verbatim or {
         "prompt_tokens": usage.input,
         "completion_tokens": usage.output,
         "total_tokens": usage.input + usage.output,

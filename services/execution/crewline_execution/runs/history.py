@@ -119,7 +119,7 @@ def _hidden(message: Message) -> Message:
 
 
 def _compacted(message: Message, clip: int) -> Message:
-    """Without the provider's state, which it signed together with a history that has changed."""
+    """Without any state that the provider signed together with a history that has changed."""
     text = message.content
     if 0 < clip < len(text):
         text = f"{text[: clip // 2]}\n[The middle is left out to save room.]\n{text[-clip // 2 :]}"
@@ -128,4 +128,6 @@ def _compacted(message: Message, clip: int) -> Message:
         content=text,
         tool_calls=message.tool_calls,
         tool_call_id=message.tool_call_id,
+        provider_state=message.provider_state if message.provider_state_lasts else b"",
+        provider_state_lasts=message.provider_state_lasts,
     )

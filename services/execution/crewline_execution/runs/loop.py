@@ -122,16 +122,24 @@ class Loop:
         if not message.tool_calls and (call := rescued_call(said, names)):
             message.tool_calls.append(call)
             message.content = said = ""
+        cut_off = reply.finish_reason == pb.FINISH_REASON_LENGTH
+        refused = reply.finish_reason == pb.FINISH_REASON_CONTENT_FILTER
+        if refused or (cut_off and not _calls_are_whole(message)):
+            message.ClearField("tool_calls")
         _give_ids(message, len(turn.lines))
         lines = [Line(message)]
-        cut_off = reply.finish_reason == pb.FINISH_REASON_LENGTH
-        if message.tool_calls:
+        if refused:
+            reason = one_line(reply.refusal or said or "It gave no reason.", 400)
+            turn.ending = Ending(kind=GAVE_UP, text=f"{reply.usage.model_name} refused. {reason}")
+        elif message.tool_calls:
             state.nudges = 0
         elif said and not self._agent.must_call and not cut_off:
             turn.ending = Ending(kind="said", text=said)
         elif state.nudges < MAX_NUDGES:
             state.nudges += 1
             lines.append(_told(_nudge(self._agent, cut_off)))
+        elif cut_off:
+            turn.ending = Ending(kind=GAVE_UP, text="Its replies keep passing its output limit.")
         else:
             turn.ending = Ending(kind=GAVE_UP, text=f"It stopped using its tools. {said}".strip())
         state.calls_this_turn += 1
@@ -238,6 +246,10 @@ def _nudge(agent: Agent, cut_off: bool) -> str:
             f"Nobody reads plain text here. Go on with your tools, and end with {agent.must_call}."
         )
     return "Your reply was empty. Go on, or say what you need."
+
+
+def _calls_are_whole(message: pb.Message) -> bool:
+    return all(history.is_json_object(call.arguments) for call in message.tool_calls)
 
 
 def _give_ids(message: pb.Message, position: int) -> None:

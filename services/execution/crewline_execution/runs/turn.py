@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from crewline.gates.v1.environment_pb2 import ProjectEnvironment
 from crewline_common.database import Transaction
 from crewline_execution.runs.history import Compaction, Line
+from crewline_execution.runs.sizing import Lessons
 from crewline_execution.runs.tables import messages
 from crewline_execution.runs.tools import Ending
 from crewline_execution.runs.work import Work
@@ -48,6 +49,7 @@ class AgentState(BaseModel):
     confirmed: bool = False
     """Readiness has been confirmed once. Only a person confirms it again."""
     compaction: Compaction = Compaction()
+    lessons: Lessons = Lessons()
     command_started: int = -1
     """The step whose command has been started. One that is found so after a crash was cut off."""
     refusal: Refusal | None = None

@@ -16,7 +16,7 @@ from crewline.execution.v1.timeline_pb2 import (
 )
 from crewline.gates.v1 import actions_pb2, verdicts_pb2
 from crewline.git.v1 import pull_requests_pb2, repositories_pb2
-from crewline.llm.v1 import limits_pb2
+from crewline.llm.v1 import chat_pb2, limits_pb2
 from crewline_common.money import dollars
 from crewline_common.payloads import payload, unpack
 from crewline_execution.text import one_line
@@ -29,6 +29,7 @@ _WEIGHTS = {
             handoff.auto_accept_failed budget.threshold_reached bootstrap.step_failed
             backlog.semantic_duplicate_warned backlog.story_overlap_warned
             psychologist.analysis_failed anamnesis.run_failed appsec.analysis_failed
+            model.fallback_used budget.call_waiting history.summary_failed
         """,
         WEIGHT_PROGRESS: """
             message.sent readiness.confirmed handoff.accepted handoff.declined execution.activated
@@ -41,7 +42,10 @@ _WEIGHTS = {
             artifact.secops_verdict artifact.threat_model artifact.prototype
             psychologist.analysis_completed anamnesis.run_completed agent.instructions_changed
         """,
-        WEIGHT_STEP: "tool.result tests.started history.compacted backlog.task_created pr.merged",
+        WEIGHT_STEP: """
+            tool.result tests.started history.compacted model.output_resized backlog.task_created
+            pr.merged
+        """,
     }.items()
     for event_type in event_types.split()
 }
@@ -165,6 +169,13 @@ _BY_PAYLOAD: dict[Any, Callable[[Any, str], str]] = {
     ),
     repositories_pb2.Repository: lambda it, happened: f"Repository {happened}. {it.url}".strip(),
     limits_pb2.Limit: _limit,
+    limits_pb2.CallWaiting: lambda it, _: (
+        f"A model call waits for others, which hold {dollars(it.limit.held_micros)} of a limit of "
+        f"{dollars(it.limit.limit_micros)}. Raising it lets them run side by side."
+    ),
+    chat_pb2.FallbackUsed: lambda it, _: (
+        f"Fell back from {it.model} to {it.fallback}: {one_line(it.reason, 240)}"
+    ),
     limits_pb2.ThresholdReached: _threshold,
     artifacts_pb2.Artifact: _artifact,
     artifacts_pb2.OpenQuestion: lambda it, _: one_line(f"{it.key} answered: {it.answer}", 240),

@@ -30,7 +30,10 @@ class Bound:
     model: str
     routing: str | None
     available: bool
+    """The model is, or one of its fallbacks."""
     calls_tools: bool
+    reasoning: str | None = None
+    fallbacks: tuple[str, ...] = ()
 
     def unfit(self, tools: bool) -> str | None:
         if not self.available:

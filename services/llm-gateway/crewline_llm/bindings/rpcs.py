@@ -2,14 +2,16 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
+import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from crewline.common.v1.errors_pb2 import REASON_MODEL_LACKS_TOOLS, REASON_PROVIDER_LACKS_CAPABILITY
 from crewline.common.v1.identity_pb2 import ROLE_MAINTAINER, Caller
 from crewline.llm.v1 import bindings_pb2 as pb
 from crewline_common.access import require_role
-from crewline_common.database import Database, Transaction
+from crewline_common.database import Database, Row, Transaction
 from crewline_common.errors import CrewlineError, invalid, not_found
 from crewline_common.repeats import transactional
 from crewline_llm.bindings import store
@@ -26,9 +28,13 @@ from crewline_llm.bindings.cascade import (
 )
 from crewline_llm.bindings.tables import bindings
 from crewline_llm.catalog import store as catalog
+from crewline_llm.catalog.rules import Model
 from crewline_llm.metering.routes import Routes
 from crewline_llm.providers import PROVIDERS
+from crewline_llm.providers.profiles import reasoning_of
 from crewline_llm.words import number, word
+
+MAX_FALLBACKS = 5
 
 _SUBJECT = re.compile(r"[\w.-]{1,100}")
 
@@ -43,31 +49,26 @@ class Bindings:
     ) -> pb.SetBindingResponse:
         slot = _slot(request, caller)
         async with self.routes.changing() as tx:
-            row = await catalog.find(tx, caller.scope.workspace_id, request.model)
+            row = await _fit(tx, caller, slot, request.model)
             model = catalog.model_of(row)
-            catalog.require_usable(row)
-            if slot.level == Level.EMBEDDING:
-                catalog.require_embeddings(model)
-            if slot.level in (Level.AGENT, Level.AREA) and not model.supports_tool_calling:
-                raise CrewlineError(
-                    REASON_MODEL_LACKS_TOOLS,
-                    f"Agents need tool calling, which {model.id} isn't known to have. Choose a "
-                    "model that is fit for agents: `crewline model list --fit-for-agents`.",
-                )
             routes = PROVIDERS[model.provider].hub
             if request.routing and not routes:
                 message = f"{model.provider} takes no routing preference. Only OpenRouter does."
                 raise CrewlineError(REASON_PROVIDER_LACKS_CAPABILITY, message)
-            values: dict[str, str | None] = {"model_id": model.id}
+            values: dict[str, Any] = {"model_id": model.id}
             if request.HasField("routing") or not routes:
                 values["routing"] = word(pb.Routing, request.routing) if request.routing else None
-            routing = await tx.scalar(
+            if request.HasField("reasoning"):
+                values["reasoning"] = _reasoning(request, model)
+            if request.HasField("fallbacks"):
+                values["fallbacks"] = await _fallbacks(tx, caller, slot, request)
+            others = {"fallbacks": sa.func.array_remove(bindings.c.fallbacks, model.id)}
+            await tx.execute(
                 insert(bindings)
                 .values(**_place(slot, caller), **values)
-                .on_conflict_do_update(constraint=bindings.primary_key, set_=values)
-                .returning(bindings.c.routing)
+                .on_conflict_do_update(constraint=bindings.primary_key, set_=others | values)
             )
-        bound = Bound(slot, model.id, routing, model.available, model.supports_tool_calling)
+            bound = (await store.load(tx, caller.scope))[slot]
         return pb.SetBindingResponse(binding=_message(slot, bound), model=catalog.message_of(row))
 
     async def remove_binding(
@@ -113,6 +114,44 @@ class Bindings:
         return response
 
 
+async def _fit(tx: Transaction, caller: Caller, slot: Slot, model_id: str) -> Row:
+    row = await catalog.find(tx, caller.scope.workspace_id, model_id)
+    catalog.require_usable(row)
+    if slot.level == Level.EMBEDDING:
+        catalog.require_embeddings(catalog.model_of(row))
+    if slot.level in (Level.AGENT, Level.AREA) and not row.supports_tool_calling:
+        raise CrewlineError(
+            REASON_MODEL_LACKS_TOOLS,
+            f"Agents need tool calling, which {row.id} isn't known to have. Choose a "
+            "model that is fit for agents: `crewline model list --fit-for-agents`.",
+        )
+    return row
+
+
+def _reasoning(request: pb.SetBindingRequest, model: Model) -> str | None:
+    if not request.reasoning:
+        return None
+    known = reasoning_of(model.provider, model.name)
+    if model.supports_embeddings or (known and not known.efforts):
+        raise invalid(f"{model.id} can't be told how hard to reason.")
+    return word(pb.Reasoning, request.reasoning)
+
+
+async def _fallbacks(
+    tx: Transaction, caller: Caller, slot: Slot, request: pb.SetBindingRequest
+) -> list[str]:
+    named = list(dict.fromkeys(request.fallbacks.models))
+    if len(named) > MAX_FALLBACKS:
+        raise invalid(f"A binding has {MAX_FALLBACKS} fallbacks at most.")
+    if request.model in named:
+        raise invalid(f"{request.model} can't be its own fallback.")
+    if named and slot.level == Level.EMBEDDING:
+        raise invalid("Embedding has no fallbacks: another model's vectors wouldn't compare.")
+    for model_id in named:
+        await _fit(tx, caller, slot, model_id)
+    return named
+
+
 def _slot(request: pb.SetBindingRequest | pb.RemoveBindingRequest, caller: Caller) -> Slot:
     """The slot that the request names, if the caller may change it."""
     level = Level(word(pb.BindingLevel, request.level))
@@ -143,4 +182,6 @@ def _message(slot: Slot, bound: Bound | None) -> pb.Binding:
         subject=slot.subject,
         model=bound.model if bound else "",
         routing=number(pb.Routing, bound.routing if bound else None),
+        reasoning=number(pb.Reasoning, bound.reasoning if bound else None),
+        fallbacks=bound.fallbacks if bound else (),
     )

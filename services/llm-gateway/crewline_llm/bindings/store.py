@@ -8,10 +8,17 @@ from crewline_llm.bindings.cascade import Bound, Level, Slot
 from crewline_llm.bindings.tables import bindings
 from crewline_llm.catalog.tables import models
 
+_other = models.alias()
+_AVAILABLE = models.c.available | sa.exists().where(
+    _other.c.workspace_id == bindings.c.workspace_id,
+    _other.c.id == sa.any_(bindings.c.fallbacks),
+    _other.c.available,
+)
+
 
 async def load(tx: Transaction, scope: Scope) -> dict[Slot, Bound]:
     rows = await tx.execute(
-        sa.select(bindings, models.c.available, models.c.supports_tool_calling)
+        sa.select(bindings, _AVAILABLE.label("available"), models.c.supports_tool_calling)
         .join(models)
         .where(bindings.c.workspace_id == scope.workspace_id)
         .where(bindings.c.project_id.in_(["", scope.project_id]))
@@ -23,6 +30,8 @@ async def load(tx: Transaction, scope: Scope) -> dict[Slot, Bound]:
             row.routing,
             row.available,
             row.supports_tool_calling,
+            row.reasoning,
+            tuple(row.fallbacks),
         )
         for row in rows
     )

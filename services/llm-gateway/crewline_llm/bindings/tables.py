@@ -1,6 +1,7 @@
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import ARRAY
 
-from crewline_llm.catalog.tables import models
+from crewline_llm.catalog.tables import in_the_catalogue
 from crewline_llm.schema import metadata
 
 bindings = sa.Table(
@@ -10,8 +11,11 @@ bindings = sa.Table(
     sa.Column("project_id", sa.Text, primary_key=True),
     sa.Column("level", sa.Text, primary_key=True),
     sa.Column("subject", sa.Text, primary_key=True),
-    sa.Column("model_id", sa.ForeignKey(models.c.id), nullable=False),
+    sa.Column("model_id", sa.Text, nullable=False),
     sa.Column("routing", sa.Text),
+    sa.Column("reasoning", sa.Text),
+    sa.Column("fallbacks", ARRAY(sa.Text), nullable=False, server_default="{}"),
+    in_the_catalogue(),
     sa.CheckConstraint(
         "(level IN ('workspace', 'embedding')) = (project_id = '')", name="in_a_project"
     ),

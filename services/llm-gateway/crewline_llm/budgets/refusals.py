@@ -2,12 +2,14 @@
 
 from crewline.common.v1.errors_pb2 import (
     REASON_BUDGET_EXHAUSTED,
+    REASON_BUDGET_HELD,
     REASON_DELIVERY_CAP_MISSING,
     REASON_MODEL_UNPRICED,
 )
 from crewline_common.errors import CrewlineError
 from crewline_common.money import dollars
 from crewline_llm.budgets.rules import BUDGETS, Account, Key, Kind
+from crewline_llm.providers import BadRequestError
 
 CENT = 10_000
 
@@ -43,6 +45,26 @@ def exhausted(account: Account, needed: int) -> CrewlineError:
         limit_micros=limit,
         spent_micros=account.spent,
         needed_micros=needed,
+    )
+
+
+def held(key: Key, seconds: float) -> CrewlineError:
+    subject = key.subject_id or key.project_id or key.workspace_id
+    return CrewlineError(
+        REASON_BUDGET_HELD,
+        f"{name_of(key)} has room for this call, but calls under way have held it for "
+        f"{seconds:.0f} s. Wait for them, or raise the limit with "
+        f"`crewline budget set USD {_NAMES[key.kind][1].format(subject)}`.",
+        limit_kind=key.kind,
+        limit_id=subject,
+    )
+
+
+def unknown_cost(field: str) -> BadRequestError:
+    return BadRequestError(
+        f"`{field[:60]}` may be billed on top of the tokens, so a blocking limit can't hold this "
+        "call. Leave it out, or use a project whose budget has `--policy allow`.",
+        field[:60],
     )
 
 

@@ -10,11 +10,13 @@ from datetime import date
 from enum import StrEnum
 from typing import NamedTuple
 
-from crewline_llm.catalog.prices import MILLION, Prices
+from crewline_llm.catalog.prices import MILLION, Prices, Used
 
 THRESHOLDS = (70, 90, 100)
 MIN_OUTPUT_TOKENS = 256
 """The floor for an output limit that the gateway chooses."""
+ROUGH_SHARE = 4
+"""A rough hold may take one part in so many of what is free, so that it keeps nobody out."""
 
 
 class Kind(StrEnum):
@@ -64,6 +66,10 @@ class Account:
         """What the limit leaves, before holds."""
         return (self.limit_micros or 0) - self.spent
 
+    @property
+    def free(self) -> int:
+        return self.room - self.held_micros
+
     def turn_to(self, today: date) -> None:
         if (month := today.replace(day=1)) > self.month:
             self.month, self.month_micros = month, 0
@@ -103,25 +109,29 @@ class WorstCase(NamedTuple):
     """The most that a call can use."""
 
     prices: Prices
+    """The dearest that an input and an output token can be, and all the fees as `request`."""
     input_tokens: int
     output_tokens: int
-    flexible: bool = False
-    """The caller set no output limit, so a lower one will do."""
+    least_output: int = 0
+    """A lower output limit will do, down to this. Zero if the limit is fixed."""
+    yields: bool = False
+    """It would rather have a lower limit than wait for other calls' holds."""
+    rough: bool = False
+    """Counting the input would give a lower bound, at a cost in time."""
+    unknown_field: str = ""
+    """A field of the request that may cost more than all of this."""
 
     @property
     def micros(self) -> int:
-        return self.flat_prices.cost(self.input_tokens, self.output_tokens)
-
-    @property
-    def flat_prices(self) -> Prices:
-        return Prices(self.prices.dearest_input, self.prices.output)
+        return self.prices.cost(Used(self.input_tokens, self.output_tokens))
 
     def within(self, room: int) -> "WorstCase":
         """With its output cut to what `room` pays for, if it may be, but not below the floor."""
-        if not self.flexible or not self.prices.output:
+        if not self.least_output or not self.prices.output:
             return self
-        left = room * MILLION - self.input_tokens * self.prices.dearest_input
-        affordable = max(left // self.prices.output, MIN_OUTPUT_TOKENS)
+        left = room - (self.prices.request or 0)
+        left = left * MILLION - self.input_tokens * (self.prices.input or 0)
+        affordable = max(left // self.prices.output, self.least_output)
         return self._replace(output_tokens=min(self.output_tokens, affordable))
 
 
@@ -140,25 +150,31 @@ class Unpriced:
     """No limit can hold a cost that isn't known."""
 
 
+class Tight:
+    """There is too little room for a rough hold. Count the input, and ask again."""
+
+
 class Crowded(NamedTuple):
     """There is room in this account, but other calls hold it for now."""
 
     key: Key
 
 
-def admit(worst: WorstCase, accounts: Sequence[Account]) -> Admitted | Refused | Unpriced | Crowded:
+def admit(
+    worst: WorstCase, accounts: Sequence[Account]
+) -> Admitted | Refused | Unpriced | Tight | Crowded:
     """Spent plus held never passes a blocking limit."""
     limits = [account for account in accounts if account.blocking]
     if not limits:
         return Admitted(worst, limited=False)
-    tightest = min(limits, key=lambda account: account.room)
-    if not worst.prices.known:
+    if not worst.prices.known or worst.unknown_field:
         return Unpriced()
-    worst = worst.within(tightest.room)
+    tightest = min(limits, key=lambda account: account.room)
+    fullest = min(limits, key=lambda account: account.free)
+    if worst.rough and worst.prices.input and worst.micros * ROUGH_SHARE > fullest.free:
+        return Tight()
+    worst = worst.within(fullest.free if worst.yields else tightest.room)
     needed = worst.micros
     if needed > tightest.room:
         return Refused(tightest, needed)
-    for account in limits:
-        if needed > account.room - account.held_micros:
-            return Crowded(account.key)
-    return Admitted(worst, limited=True)
+    return Crowded(fullest.key) if needed > fullest.free else Admitted(worst, limited=True)

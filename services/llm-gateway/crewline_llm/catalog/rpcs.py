@@ -12,15 +12,16 @@ from sqlalchemy.dialects.postgresql import insert
 from crewline.common.v1.errors_pb2 import REASON_FREE_ROUTING_ALIAS
 from crewline.common.v1.identity_pb2 import Caller
 from crewline.llm.v1 import catalog_pb2 as pb
-from crewline_common.database import Database, Transaction, lock
+from crewline_common.database import Database, Transaction
 from crewline_common.errors import CrewlineError, invalid
 from crewline_common.repeats import transactional
 from crewline_llm.catalog import store
-from crewline_llm.catalog.prices import MAX_PRICE, Prices
+from crewline_llm.catalog.prices import MAX_PRICE, Override, Prices
 from crewline_llm.catalog.rules import MAX_NAME_CHARS, Model, well_named
 from crewline_llm.catalog.sync import sync
 from crewline_llm.catalog.tables import curation, models, price_changes
 from crewline_llm.credentials.keyring import provider_named
+from crewline_llm.metering import margins
 from crewline_llm.metering.routes import Routes
 from crewline_llm.providers import Providers
 from crewline_llm.words import number, word
@@ -63,11 +64,14 @@ class Catalog:
             raise invalid(f"Name it as PROVIDER/MODEL, in {MAX_NAME_CHARS} characters at most.")
         provider_named(provider)
         async with self.routes.changing() as tx:
-            await lock(tx, "catalog")
-            row = (await tx.execute(sa.select(models).where(models.c.id == request.model))).first()
+            await store.lock_catalogue(tx, workspace_id := caller.scope.workspace_id)
+            theirs = store.curated(workspace_id).where(models.c.id == request.model)
+            row = (await tx.execute(theirs)).first()
             old = store.model_of(row) if row else None
             new = _entered(old or Model(request.model), request)
-            await store.save(tx, [(old, new)], "manual", caller.actor.id)
+            await store.save(tx, [(old, new)], "manual", caller)
+            if _given(request.prices):
+                await margins.forget(tx, workspace_id, request.model)
             (model,) = await _switch(tx, caller, [request.model], on=True)
         return pb.AddModelResponse(model=model)
 
@@ -106,7 +110,10 @@ class Catalog:
         self, request: pb.ListPriceChangesRequest, caller: Caller, tx: Transaction
     ) -> pb.ListPriceChangesResponse:
         await store.find(tx, caller.scope.workspace_id, request.model)
-        query = sa.select(price_changes).where(price_changes.c.model_id == request.model)
+        query = sa.select(price_changes).where(
+            price_changes.c.model_id == request.model,
+            price_changes.c.workspace_id.in_(["", caller.scope.workspace_id]),
+        )
         return pb.ListPriceChangesResponse(
             changes=[
                 pb.PriceChange(
@@ -129,25 +136,40 @@ def _entered(model: Model, request: pb.AddModelRequest) -> Model:
     prices, facts = _given(request.prices), _given(request)
     sizes = {name: facts[name] for name in ("context_window", "max_output_tokens") if name in facts}
     flags = {name: value for name, value in facts.items() if name.startswith("supports_")}
-    if not all(0 <= price <= MAX_PRICE for price in prices.values()):
+    dearer = _given(request.long_prompt.prices)
+    if not all(0 <= price <= MAX_PRICE for price in (*prices.values(), *dearer.values())):
         raise invalid("A price is from $0 to $1,000,000 per million tokens.")
     if not all(size > 0 for size in sizes.values()):
         raise invalid("A context window or an output limit is at least one token.")
+    tariff = model.tariff.repriced(Prices(**prices))
+    if request.HasField("long_prompt"):
+        tariff = tariff._replace(overrides=(_tier(tariff.prices, request.long_prompt),))
     model = replace(
         model,
         **sizes,
         **flags,
-        prices=model.prices._replace(**prices),
-        manual_pricing=model.manual_pricing or bool(prices),
+        tariff=tariff,
+        manual_pricing=model.manual_pricing or bool(prices or dearer),
         manual_window=model.manual_window or bool(sizes),
         available=True,
         listed_by=model.listed_by if model.available else None,
     )
     if model.supports_embeddings and model.prices.input is not None and not model.prices.known:
-        model = replace(model, prices=model.prices._replace(output=0))
+        model = replace(model, tariff=tariff.repriced(Prices(output=0)))
     if prices and not model.prices.known:
         raise invalid("Give both the input and the output price.")
     return model
+
+
+def _tier(usual: Prices, entered: pb.PriceOverride) -> Override:
+    prices = Prices(**_given(entered.prices))
+    if entered.above_tokens < 1 or not prices.known:
+        raise invalid("A long prompt needs its length, its input price and its output price.")
+    # The cache's prices rise with the input's.
+    cache = {name: price for name, price in usual.stated.items() if name.startswith("cache")}
+    ratio = (prices.input or 0) / usual.input if usual.input else 1
+    risen = Prices(**{name: round(price * ratio) for name, price in cache.items()})
+    return Override(risen._replace(**prices.stated), entered.above_tokens)
 
 
 async def _switch(

@@ -1,7 +1,7 @@
 """Reads and writes the catalogue. Every price reaches it through `save`, and so is audited."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import fields
 from difflib import get_close_matches
 
 import sqlalchemy as sa
@@ -14,31 +14,35 @@ from crewline.common.v1.errors_pb2 import (
     REASON_NOT_FOUND,
     REASON_PROVIDER_LACKS_CAPABILITY,
 )
+from crewline.common.v1.identity_pb2 import Caller
 from crewline.llm.v1 import catalog_pb2 as pb
 from crewline.llm.v1 import chat_pb2
-from crewline_common.database import Row, Transaction
+from crewline_common.database import Row, Transaction, lock
 from crewline_common.errors import CrewlineError
-from crewline_llm.catalog.prices import Prices
+from crewline_llm.catalog.prices import Prices, Tariff
 from crewline_llm.catalog.rules import CAPABILITIES, Model
 from crewline_llm.catalog.tables import curation, models, price_changes
 from crewline_llm.providers import PROVIDERS
 from crewline_llm.words import number
 
-_PLAIN = [field.name for field in fields(Model) if field.name != "prices"]
-_PRICES = [f"{name}_price" for name in Prices._fields]
+_PLAIN = [field.name for field in fields(Model) if field.name != "tariff"]
 _new = insert(models)
-_SAVE = _new.on_conflict_do_update(index_elements=[models.c.id], set_=dict(_new.excluded))
+_SAVE = _new.on_conflict_do_update(constraint=models.primary_key, set_=dict(_new.excluded))
 
 
 def curated(workspace_id: str) -> sa.Select[*tuple[object, ...]]:
-    """Every model, with what the workspace has made of it."""
-    theirs = (curation.c.model_id == models.c.id) & (curation.c.workspace_id == workspace_id)
-    return sa.select(models, curation).outerjoin(curation, theirs).order_by(models.c.id)
+    """The workspace's models, with what it has made of them."""
+    theirs = models.c.workspace_id == workspace_id
+    return sa.select(models, curation).outerjoin(curation).where(theirs).order_by(models.c.id)
+
+
+async def lock_catalogue(tx: Transaction, workspace_id: str) -> None:
+    await lock(tx, f"catalog {workspace_id}")
 
 
 def model_of(row: Row) -> Model:
-    prices = Prices(*(getattr(row, column) for column in _PRICES))
-    return Model(prices=prices, **{name: getattr(row, name) for name in _PLAIN})
+    plain = {name: getattr(row, name) for name in _PLAIN}
+    return Model(tariff=Tariff.from_json(row.tariff), **plain)
 
 
 def prices_message(prices: Prices) -> chat_pb2.Prices:
@@ -55,6 +59,7 @@ def message_of(row: Row) -> pb.Model:
         context_window=model.context_window or 0,
         max_output_tokens=model.max_output_tokens or 0,
         prices=prices_message(model.prices),
+        price_overrides=[pb.PriceOverride(**each) for each in model.tariff.as_json()["overrides"]],
         manual_pricing=model.manual_pricing,
         available=model.available,
         free_routing_alias=model.free_routing_alias,
@@ -70,14 +75,14 @@ async def find(tx: Transaction, workspace_id: str, model_id: str) -> Row:
     if row := (await tx.execute(curated(workspace_id).where(models.c.id == model_id))).first():
         return row
     provider, _, name = model_id[:300].partition("/")
-    known = (await tx.scalars(sa.select(models.c.id))).all()
+    known = (await tx.scalars(sa.select(models.c.id).filter_by(workspace_id=workspace_id))).all()
     siblings = [each.partition("/")[2] for each in known if each.startswith(f"{provider}/")]
     near = [f"{provider}/{each}" for each in get_close_matches(name, siblings)]
     near = near or [each for each in known if each.endswith(f"/{model_id}")][:3]
     advice = (
         f"Did you mean {' or '.join(near)}?"
         if near
-        else "`crewline model list --all` shows what it has, and `crewline model add` adds one."
+        else "`crewline model sync` reads the providers' lists, and `crewline model add` adds one."
     )
     message = f"The catalogue has no model {model_id[:300]}. {advice}"
     raise CrewlineError(REASON_NOT_FOUND, message, model=model_id[:300])
@@ -107,17 +112,18 @@ def require_embeddings(model: Model) -> None:
 
 
 async def save(
-    tx: Transaction, changes: Sequence[tuple[Model | None, Model]], source: str, user_id: str
+    tx: Transaction, changes: Sequence[tuple[Model | None, Model]], source: str, caller: Caller
 ) -> None:
     """A change is a model as it was, if it was, and as it is to be. Hold the catalogue's lock."""
-    rows, audit = [], []
+    rows, audit, place = [], [], {"workspace_id": caller.scope.workspace_id}
     for old, new in changes:
         if old != new:
-            row = asdict(new)
-            rows.append(dict(zip(_PRICES, row.pop("prices"), strict=True)) | row)
+            plain = {name: getattr(new, name) for name in _PLAIN}
+            rows.append(place | plain | {"tariff": new.tariff.as_json()})
         if (before := old.prices if old else Prices()) != new.prices:
             audit.append({"model_id": new.id, "before": list(before), "after": list(new.prices)})
     if rows:
         await tx.execute(_SAVE, rows)
     if audit:
-        await tx.execute(price_changes.insert().values(source=source, changed_by=user_id), audit)
+        who = {"source": source, "changed_by": caller.actor.id}
+        await tx.execute(price_changes.insert().values(place | who), audit)

@@ -3,12 +3,9 @@
 import asyncio
 from dataclasses import replace
 
-import sqlalchemy as sa
-
 from crewline.common.v1.errors_pb2 import ORIGIN_INFRA, REASON_PROVIDER_TIMEOUT, Origin
 from crewline.common.v1.identity_pb2 import Caller
 from crewline.llm.v1.catalog_pb2 import ProviderSync
-from crewline_common.database import lock
 from crewline_common.errors import CrewlineError
 from crewline_llm.catalog import store
 from crewline_llm.catalog.rules import Model, synced, well_named
@@ -37,8 +34,9 @@ async def sync(provider: str, caller: Caller, routes: Routes, client: Providers)
     listed = {f"{provider}/{each.name}": each for each in listing if well_named(each.name)}
     base_url = target.base_url or ""
     async with routes.changing() as tx:
-        await lock(tx, "catalog")
-        rows = await tx.execute(sa.select(models).where(models.c.id.startswith(f"{provider}/")))
+        await store.lock_catalogue(tx, caller.scope.workspace_id)
+        theirs = store.curated(caller.scope.workspace_id)
+        rows = await tx.execute(theirs.where(models.c.id.startswith(f"{provider}/")))
         stored = {row.id: store.model_of(row) for row in rows}
         changes: list[tuple[Model | None, Model]] = [
             (stored.get(model_id), synced(stored.get(model_id), provider, each, base_url))
@@ -49,13 +47,13 @@ async def sync(provider: str, caller: Caller, routes: Routes, client: Providers)
             for model in stored.values()
             if model.id not in listed and model.listed_by == base_url
         ]
-        await store.save(tx, changes, "sync", caller.actor.id)
+        await store.save(tx, changes, "sync", caller)
     known = [(old, new) for old, new in changes if old]
     return ProviderSync(
         provider=provider,
         listed=len(listed),
         added=len(changes) - len(known),
-        repriced=sum(old.prices != new.prices for old, new in known),
+        repriced=sum(old.tariff != new.tariff for old, new in known),
         vanished=sum(old.available and not new.available for old, new in known),
         returned=sum(new.available and not old.available for old, new in known),
     )

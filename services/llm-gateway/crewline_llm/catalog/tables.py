@@ -1,19 +1,19 @@
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql import ARRAY
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 from crewline_common.tables import time_column
-from crewline_llm.catalog.prices import Prices
 from crewline_llm.catalog.rules import CAPABILITIES
 from crewline_llm.schema import append_only, metadata
 
 models = sa.Table(
     "models",
     metadata,
+    sa.Column("workspace_id", sa.Text, primary_key=True),
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("display_name", sa.Text),
     sa.Column("context_window", sa.Integer),
     sa.Column("max_output_tokens", sa.Integer),
-    *(sa.Column(f"{name}_price", sa.BigInteger) for name in Prices._fields),
+    sa.Column("tariff", JSONB, nullable=False),
     *(
         sa.Column(name, sa.Boolean, nullable=False)
         for name in ("manual_pricing", "manual_window", *CAPABILITIES, "available")
@@ -21,12 +21,19 @@ models = sa.Table(
     sa.Column("listed_by", sa.Text),
 )
 
+
+def in_the_catalogue() -> sa.ForeignKeyConstraint:
+    return sa.ForeignKeyConstraint(["workspace_id", "model_id"], [*models.primary_key])
+
+
 price_changes = sa.Table(
     "price_changes",
     metadata,
     sa.Column("position", sa.BigInteger, sa.Identity(), primary_key=True),
-    sa.Column("model_id", sa.ForeignKey(models.c.id), nullable=False, index=True),
-    # Each is input, output, cache read and cache write.
+    # Empty for changes from when all workspaces shared their prices.
+    sa.Column("workspace_id", sa.Text, nullable=False, server_default=""),
+    sa.Column("model_id", sa.Text, nullable=False, index=True),
+    # Each holds the usual prices, in the order of `Prices`.
     sa.Column("before", ARRAY(sa.BigInteger), nullable=False),
     sa.Column("after", ARRAY(sa.BigInteger), nullable=False),
     sa.Column("source", sa.Text, nullable=False),
@@ -39,9 +46,10 @@ curation = sa.Table(
     "curation",
     metadata,
     sa.Column("workspace_id", sa.Text, primary_key=True),
-    sa.Column("model_id", sa.ForeignKey(models.c.id), primary_key=True),
+    sa.Column("model_id", sa.Text, primary_key=True),
     sa.Column("active", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("uses", ARRAY(sa.Text), nullable=False, server_default="{}"),
     sa.Column("switched_by", sa.Text),
     sa.Column("switch_time", sa.DateTime(timezone=True)),
+    in_the_catalogue(),
 )

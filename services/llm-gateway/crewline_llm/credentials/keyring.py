@@ -63,7 +63,8 @@ class Keyring:
         if credential is None:
             return Target(provider), None
         key = self.vault.open(credential.sealed_key) if credential.sealed_key else None
-        return Target(provider, key=key, base_url=credential.base_url), credential.id
+        target = Target(provider, "", key, credential.base_url, account=credential.account_id)
+        return target, credential.id
 
     async def note_failure(self, credential_id: str | None, failure: BaseException | None) -> None:
         """Remembers that the provider rejected the key, if that is what the failure says."""

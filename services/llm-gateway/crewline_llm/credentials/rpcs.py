@@ -1,6 +1,7 @@
 """ProviderService."""
 
 import re
+from collections.abc import Set
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -11,12 +12,14 @@ from crewline.llm.v1 import providers_pb2 as pb
 from crewline_common.database import Row, Transaction, lock
 from crewline_common.errors import invalid, not_found
 from crewline_common.ids import new_id
+from crewline_llm.catalog.tables import models
 from crewline_llm.credentials.keyring import Keyring, held_by, lack, provider_named
 from crewline_llm.credentials.tables import credentials
 from crewline_llm.metering.routes import Routes
 from crewline_llm.providers import PROVIDERS, Provider
 
 _PRINTABLE = re.compile(r"[!-~]{1,4096}")
+_RECOMMENDED = [f"{p.name}/{name}" for p in PROVIDERS.values() for name in p.recommended_models]
 
 
 @dataclass
@@ -29,8 +32,14 @@ class Credentials:
     ) -> pb.ListProvidersResponse:
         holder = await self.keyring.holder(caller.scope.workspace_id)
         held = await self.keyring.credentials(holder)
+        usable = sa.select(models.c.id).where(
+            models.c.workspace_id == caller.scope.workspace_id,
+            models.c.id.in_(_RECOMMENDED),
+            models.c.available,
+        )
+        listed = {row.id for row in await self.keyring.db.run(usable)}
         return pb.ListProvidersResponse(
-            providers=[_message(each, held.get(name)) for name, each in PROVIDERS.items()],
+            providers=[_message(each, held.get(name), listed) for name, each in PROVIDERS.items()],
             caller_holds_keys=holder == caller.actor.id,
         )
 
@@ -40,6 +49,7 @@ class Credentials:
         provider, vault = provider_named(request.provider), self.keyring.vault
         key = _checked_key(request.key) if request.HasField("key") else None
         base_url = _checked_url(request.base_url) if request.base_url else None
+        account = _checked_account(provider, request.account_id) if request.account_id else None
         mine = held_by(caller.actor.id) & (credentials.c.provider == provider.name)
         async with self.routes.changing() as tx:
             await lock(tx, f"credentials {caller.actor.id}")
@@ -52,7 +62,9 @@ class Credentials:
                 base_url, follows = old.base_url, False
             elif old and not follows and not request.HasField("base_url"):
                 base_url = old.base_url
-            values = {"base_url": base_url, "from_environment": follows}
+            if old and not follows and not request.HasField("account_id"):
+                account = old.account_id
+            values = {"base_url": base_url, "account_id": account, "from_environment": follows}
             if old and (not follows or base_url != old.base_url):
                 values["reject_time"] = None
             if old and (key is None or self.keyring.holds(old, key)):
@@ -90,6 +102,14 @@ def _checked_key(key: str) -> str:
     return key
 
 
+def _checked_account(provider: Provider, text: str) -> str:
+    if provider.dialect != "anthropic":
+        raise invalid(f"{provider.name} takes no workspace id. Only Anthropic does.")
+    if not re.fullmatch(r"[\w-]{1,200}", text := text.strip(), re.ASCII):
+        raise invalid("Anthropic's workspace ids look like wrkspc_011CZkZaBF1tNoB5wlCeusgy.")
+    return text
+
+
 def _checked_url(text: str) -> str:
     try:
         url = URL(text.strip())
@@ -103,8 +123,10 @@ def _checked_url(text: str) -> str:
     return str(url).rstrip("/").removesuffix("/chat/completions")
 
 
-def _message(provider: Provider, credential: Row | None) -> pb.Provider:
-    recommended = provider.recommended_model
+def _message(
+    provider: Provider, credential: Row | None, listed: Set[str] = frozenset()
+) -> pb.Provider:
+    recommended = [f"{provider.name}/{name}" for name in provider.recommended_models] or [""]
     return pb.Provider(
         name=provider.name,
         base_url=(credential and credential.base_url) or provider.base_url or "",
@@ -112,7 +134,8 @@ def _message(provider: Provider, credential: Row | None) -> pb.Provider:
         has_key=bool(credential and credential.sealed_key),
         ready=not lack(provider, credential),
         from_environment=bool(credential and credential.from_environment),
-        recommended_model=f"{provider.name}/{recommended}" if recommended else "",
+        recommended_model=next(filter(listed.__contains__, recommended), recommended[0]),
+        account_id=(credential and credential.account_id) or "",
         routes=provider.hub,
         embeddings=provider.embeddings,
         update_time=credential.update_time if credential else None,

@@ -12,6 +12,7 @@ credentials = sa.Table(
     sa.Column("provider", sa.Text, nullable=False),
     sa.Column("sealed_key", sa.LargeBinary),
     sa.Column("base_url", sa.Text),
+    sa.Column("account_id", sa.Text),
     sa.Column("from_environment", sa.Boolean, nullable=False),
     sa.Column("removed", sa.Boolean, nullable=False, server_default=sa.false()),
     time_column("update_time"),

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -10,10 +10,12 @@ from weakref import WeakValueDictionary
 
 import orjson
 import sqlalchemy as sa
+from cachetools import TTLCache
 
-from crewline.common.v1.identity_pb2 import Actor, ActorKind, Scope
+from crewline.llm.v1.limits_pb2 import CallWaiting
 from crewline_common.database import Database, Transaction
 from crewline_common.errors import CrewlineError
+from crewline_common.events import emit
 from crewline_llm.budgets import refusals, store
 from crewline_llm.budgets.rules import (
     Account,
@@ -22,6 +24,7 @@ from crewline_llm.budgets.rules import (
     Key,
     Kind,
     Refused,
+    Tight,
     Unpriced,
     WorstCase,
     admit,
@@ -30,12 +33,14 @@ from crewline_llm.metering import metrics
 from crewline_llm.metering.batch import Batcher
 from crewline_llm.metering.rows import Payer, Row
 from crewline_llm.metering.tables import holds
-from crewline_llm.words import number
+from crewline_llm.providers import BadRequestError
 
 PATIENCE_SECONDS = 30
 """How long a batch keeps trying while the database is away."""
 RECHECK_SECONDS = 0.25
 """How often a call that waits for room looks for what other replicas have released."""
+QUIET_SECONDS = 5
+"""How long a call waits for room before the timeline says so."""
 
 _RELEASE = sa.text("DELETE FROM holds WHERE id = ANY(:ids) RETURNING id, amount_micros")
 _WRITE = sa.text(f"""
@@ -57,7 +62,12 @@ _WRITE = sa.text(f"""
 
 class Opening(NamedTuple):
     row: Row
-    worst: WorstCase
+    worst: Callable[[], WorstCase]
+    """Asked at the last moment, since a call that has just ended may have raised it."""
+    tentative: bool = False
+    """A refusal isn't to be announced."""
+    overdue: bool = False
+    """Having to wait is to be announced."""
 
 
 class Closing(NamedTuple):
@@ -65,44 +75,60 @@ class Closing(NamedTuple):
     billed: bool
 
 
-Answer = Admitted | Crowded | CrewlineError | None
+Answer = Admitted | Tight | Crowded | CrewlineError | BadRequestError | None
 
 
 class Books:
-    def __init__(self, db: Database, lease_seconds: float) -> None:
+    def __init__(self, db: Database, lease_seconds: float, wait_seconds: float = 120) -> None:
         self._db = db
         self._lease = timedelta(seconds=lease_seconds)
+        self._wait_seconds = wait_seconds
+        self._announced: TTLCache[Key, bool] = TTLCache(10_000, 60)
         self._batches = Batcher(self._commit)
         self._live: set[str] = set()
         self._released = asyncio.Event()
         self._lines: WeakValueDictionary[Key, asyncio.Lock] = WeakValueDictionary()
         self._tended = self._truce_ends = time.monotonic()
 
-    async def hold(self, row: Row, worst: WorstCase) -> Admitted:
+    async def hold(self, opening: Opening) -> Admitted | Tight:
         """Waits while only other calls' holds are in the way. Whoever gets a hold must settle."""
-        answer = await self._ask(row, worst)
-        while isinstance(crowded := answer, Crowded):
-            # Only the first in line asks again, or every release would cost a question from each.
-            async with self._lines.setdefault(crowded.key, asyncio.Lock()):
-                released = self._released
-                while (answer := await self._ask(row, worst)) == crowded:
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(RECHECK_SECONDS):
-                            await released.wait()
-                    released = self._released
-        assert isinstance(answer, Admitted)
-        self._live.add(row.id)
+        answer = await self._ask(opening)
+        if isinstance(answer, Crowded):
+            started = time.monotonic()
+            try:
+                async with asyncio.timeout(self._wait_seconds):
+                    while isinstance(answer, Crowded):
+                        answer = await self._wait(opening, crowded := answer, started)
+            except TimeoutError:
+                raise refusals.held(crowded.key, self._wait_seconds) from None
+        assert isinstance(answer, Admitted | Tight)
+        if isinstance(answer, Admitted):
+            self._live.add(opening.row.id)
         return answer
 
-    async def _ask(self, row: Row, worst: WorstCase) -> Answer:
-        asked = self._batches.submit(Opening(row, worst))
+    async def _wait(self, opening: Opening, crowded: Crowded, started: float) -> Answer:
+        # Only the first in line asks again, or every release would cost a question from each.
+        async with self._lines.setdefault(crowded.key, asyncio.Lock()):
+            while True:
+                released = self._released
+                waited = time.monotonic() - started > min(QUIET_SECONDS, self._wait_seconds / 2)
+                if overdue := waited and crowded.key not in self._announced:
+                    self._announced[crowded.key] = True
+                if (answer := await self._ask(opening._replace(overdue=overdue))) != crowded:
+                    return answer
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(RECHECK_SECONDS):
+                        await released.wait()
+
+    async def _ask(self, opening: Opening) -> Answer:
+        asked = self._batches.submit(opening)
         try:
             answer = await asyncio.shield(asked)
         except BaseException:
             # The hold may be written all the same, and nothing will be sent under it.
-            asked.add_done_callback(lambda _: self.settle(row, billed=False))
+            asked.add_done_callback(lambda _: self.settle(opening.row, billed=False))
             raise
-        if isinstance(answer, CrewlineError):
+        if isinstance(answer, Exception):
             raise answer
         return answer
 
@@ -190,7 +216,7 @@ class _Page:
                     await self._close(
                         entry.row, amount, isinstance(entry, Closing) and entry.billed
                     )
-        return [await self._open(*each) if isinstance(each, Opening) else None for each in entries]
+        return [await self._open(each) if isinstance(each, Opening) else None for each in entries]
 
     async def write(self, lease: timedelta) -> None:
         values = {
@@ -211,18 +237,25 @@ class _Page:
             if billed and (reached := account.spend(row.cost_micros)):
                 await self._announce(account, reached, row.payer)
 
-    async def _open(self, row: Row, worst: WorstCase) -> Answer:
+    async def _open(self, opening: Opening) -> Answer:
+        row, worst = opening.row, opening.worst()
         accounts = self._covering(row)
         capped = (account.blocking for account in accounts if account.key.kind == Kind.DELIVERY)
         if row.payer.actor_kind == "agent" and not any(capped):
             return refusals.uncapped(row.payer.actor_id)
         match answer := admit(worst, accounts):
+            case Unpriced() if worst.prices.known:
+                return refusals.unknown_cost(worst.unknown_field)
             case Unpriced():
                 return refusals.unpriced(f"{row.provider}/{row.model_name}")
             case Refused(account, needed):
-                metrics.REFUSALS.labels(account.key.kind).inc()
-                await self._announce(account, account.notify([100]), row.payer)
+                if not opening.tentative:
+                    metrics.REFUSALS.labels(account.key.kind).inc()
+                    await self._announce(account, account.notify([100]), row.payer)
                 return refusals.exhausted(account, needed)
+            case Crowded(key) if opening.overdue:
+                waiting = CallWaiting(limit=store.message_of(self._accounts[key]))
+                await emit(self._tx, "budget.call_waiting", waiting, *row.payer.in_events)
             case Admitted():
                 self._holds.append(hold := row.at_worst(answer.worst))
                 for account in accounts:
@@ -233,7 +266,4 @@ class _Page:
         return [self._accounts[key] for key in row.payer.accounts]
 
     async def _announce(self, account: Account, thresholds: list[int], payer: Payer) -> None:
-        kind = number(ActorKind, payer.actor_kind)
-        actor = Actor(kind=kind, id=payer.actor_id, name=payer.actor_name)
-        scope = Scope(**{name: getattr(payer, name) for name in Payer.SCOPE})
-        await store.announce(self._tx, account, thresholds, actor, scope)
+        await store.announce(self._tx, account, thresholds, *payer.in_events)

@@ -10,24 +10,22 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
-from functools import partial
-from itertools import count
 from typing import Any, NamedTuple, TypeVar
-
-import orjson
 
 from crewline.common.v1.identity_pb2 import ActorKind, Caller
 from crewline.llm.v1.catalog_pb2 import Model as ModelMessage
+from crewline.llm.v1.chat_pb2 import FallbackUsed
 from crewline_common.database import Database
 from crewline_common.errors import invalid
-from crewline_llm.budgets.rules import MIN_OUTPUT_TOKENS, WorstCase
+from crewline_common.events import emit
+from crewline_llm.budgets.rules import Tight
 from crewline_llm.catalog import store as catalog
-from crewline_llm.catalog.rules import Model
 from crewline_llm.catalog.tables import curation, models
-from crewline_llm.metering import tokens
-from crewline_llm.metering.books import Books
-from crewline_llm.metering.failures import pause_or_raise
-from crewline_llm.metering.meter import Call, Meter
+from crewline_llm.metering.books import Books, Opening
+from crewline_llm.metering.bounds import Bounds
+from crewline_llm.metering.failures import FAILURES, Attempts
+from crewline_llm.metering.meter import Meter
+from crewline_llm.metering.prompts import Prompt
 from crewline_llm.metering.routes import Need, Route, Routes
 from crewline_llm.metering.rows import Payer, Row
 from crewline_llm.providers import (
@@ -37,19 +35,14 @@ from crewline_llm.providers import (
     ChatAttempt,
     Embeddings,
     Json,
-    ProviderError,
     Providers,
+    Target,
     check_embedding,
     check_request,
-    output_limit,
 )
 from crewline_llm.words import word
 
 ROUTINGS = ("price", "throughput", "latency")
-USUAL_OUTPUT_TOKENS = 8_192
-"""The limit for a call that has none, on a model whose own is unknown."""
-MOST_OUTPUT_TOKENS = 32_768
-"""The most that such a call is given, so that it doesn't hold a whole budget."""
 DRAIN_SECONDS = 3
 
 T = TypeVar("T")
@@ -58,35 +51,55 @@ T = TypeVar("T")
 class Finished(NamedTuple):
     attempt: ChatAttempt
     row: Row
+    output_limit: int | None
+
+
+class Call(NamedTuple):
+    """What all of a call's attempts share."""
+
+    payer: Payer
+    prompt: Prompt
+    attempts: Attempts
+    tentative: bool = False
 
 
 class Calls:
-    def __init__(self, db: Database, routes: Routes, books: Books, providers: Providers) -> None:
+    def __init__(
+        self, db: Database, routes: Routes, bounds: Bounds, books: Books, providers: Providers
+    ) -> None:
         self._db = db
         self._routes = routes
+        self._bounds = bounds
         self._books = books
         self._providers = providers
         self._unfinished: set[asyncio.Task[Any]] = set()
 
     async def chat(self, caller: Caller, request: Json) -> tuple[Json, Row]:
         """The whole `chat.completion`."""
-        call = await self._chat_call(caller, request)
 
-        def send(meter: Meter) -> Awaitable[Json]:
-            meter.attempt = self._providers.chat(call.route.target, request, meter.output_limit)
+        def send(meter: Meter, target: Target) -> Awaitable[Json]:
+            meter.attempt = self._providers.chat(target, request, meter.output_limit)
             return meter.attempt.whole()
 
-        return await self._whole(call, send)
+        return await self._whole(await self._chat_call(caller, request), send)
 
     async def stream(
-        self, caller: Caller, request: Json, *, text_only: bool = False
+        self,
+        caller: Caller,
+        request: Json,
+        *,
+        text_only: bool = False,
+        least_output: int = 0,
+        tentative: bool = False,
     ) -> AsyncGenerator[Batch | Finished, None]:
         """The reply as it comes, then `Finished`. Closing it hangs up on the provider."""
-        call, heard = await self._chat_call(caller, request), False
-        for attempts in count(1):
+        call = await self._chat_call(caller, request, least_output, tentative)
+        heard = False
+        while True:
             try:
-                async with self._settling(await self._hold(call)) as meter:
-                    attempt = self._providers.chat(call.route.target, request, meter.output_limit)
+                async with self._settling(call, await self._hold(call)) as meter:
+                    target = call.attempts.route.target
+                    attempt = self._providers.chat(target, request, meter.output_limit)
                     meter.attempt = attempt
                     async with aclosing(attempt.stream()) as batches:
                         async for batch in batches:
@@ -94,23 +107,21 @@ class Calls:
                                 heard = True
                                 yield batch
                 break
-            except ProviderError as error:
+            except FAILURES as error:
                 if heard:
                     raise
-                await pause_or_raise(error, attempts)
-        yield Finished(attempt, meter.row)
+                await call.attempts.recover(error)
+        yield Finished(attempt, meter.row, meter.output_limit)
 
     async def embed(
         self, caller: Caller, model: object, inputs: list[str], options: Json | None = None
     ) -> tuple[Embeddings, Row]:
-        route = await self.route(caller, Need(_named(model), embeddings=True))
-        check_embedding(route.model.provider, inputs)
-        bound = tokens.text_bound(orjson.dumps(inputs)) + 2 * len(inputs)
-        worst = WorstCase(route.model.prices, bound, 0)
-        call = Call("embeddings", payer_of(caller), route, worst, lambda: "\n".join(inputs))
+        routes = await self.routes(caller, Need(_named(model), embeddings=True))
+        check_embedding(routes[0].model.provider, inputs)
+        call = Call(payer_of(caller), Prompt.to_embed(inputs), Attempts(routes))
 
-        def send(meter: Meter) -> Awaitable[Embeddings]:
-            meter.attempt = self._providers.embed(route.target, inputs, options)
+        def send(meter: Meter, target: Target) -> Awaitable[Embeddings]:
+            meter.attempt = self._providers.embed(target, inputs, options)
             return meter.attempt.whole()
 
         return await self._whole(call, send)
@@ -122,7 +133,7 @@ class Calls:
         )
         return [catalog.message_of(row) for row in await self._db.run(usable)]
 
-    async def route(self, caller: Caller, need: Need) -> Route:
+    async def routes(self, caller: Caller, need: Need) -> list[Route]:
         if not caller.scope.project_id:
             raise invalid("A model call needs a project. Name one, or use a project token.")
         return await self._routes.find(caller.scope, need)
@@ -138,38 +149,43 @@ class Calls:
             await asyncio.wait(self._unfinished)
         await self._books.flush()
 
-    async def _chat_call(self, caller: Caller, request: Json) -> Call:
+    async def _chat_call(
+        self, caller: Caller, request: Json, least_output: int = 0, tentative: bool = False
+    ) -> Call:
         check_request(request)
         need = Need(_named(request.get("model")), tools=bool(request.get("tools")))
-        route = await self.route(caller, need)
-        route = _as_routed(route, request)
-        worst = _worst_case(route.model, request)
-        prompt = partial(tokens.prompt_text, request)
-        return Call("chat", payer_of(caller), route, worst, prompt, bool(request.get("stream")))
+        routes = [_as_routed(route, request) for route in await self.routes(caller, need)]
+        prompt = Prompt.to_chat(request, least_output)
+        return Call(payer_of(caller), prompt, Attempts(routes), tentative)
 
-    async def _whole(self, call: Call, send: Callable[[Meter], Awaitable[T]]) -> tuple[T, Row]:
+    async def _whole(
+        self, call: Call, send: Callable[[Meter, Target], Awaitable[T]]
+    ) -> tuple[T, Row]:
         async def attempt(meter: Meter) -> T:
-            async with self._settling(meter):
-                return await send(meter)
+            async with self._settling(call, meter):
+                return await send(meter, call.attempts.route.target)
 
-        attempts = 0
         while True:
-            meter, attempts = await self._hold(call), attempts + 1
             try:
+                meter = await self._hold(call)
                 # A provider bills a whole reply that nobody waits for, so its count is awaited.
                 return await self._seen_through(attempt(meter), "attempt"), meter.row
-            except ProviderError as error:
-                await pause_or_raise(error, attempts)
+            except FAILURES as error:
+                await call.attempts.recover(error)
 
     async def _hold(self, call: Call) -> Meter:
-        model, target, credential_id = call.route
+        model, target, credential_id = call.attempts.route
         # Ids rise with time, which keeps inserts at one end of the ledger's index.
         row_id = f"use_{time.time_ns():016x}{secrets.token_hex(4)}"
         row = Row(row_id, call.payer, model.provider, model.name, credential_id, target.routing)
-        return Meter(call, row, await self._books.hold(row, call.worst))
+        bound = self._bounds.of(call.prompt, call.payer.workspace_id, model)
+        opening = Opening(row, bound.worst, call.tentative)
+        while isinstance(hold := await self._books.hold(opening), Tight):
+            await bound.count()
+        return Meter(bound, row, hold)
 
     @asynccontextmanager
-    async def _settling(self, meter: Meter) -> AsyncIterator[Meter]:
+    async def _settling(self, call: Call, meter: Meter) -> AsyncIterator[Meter]:
         async def settle(failure: BaseException | None) -> None:
             billed = True
             try:
@@ -179,11 +195,18 @@ class Calls:
             await self._routes.keyring.note_failure(meter.row.credential_id, failure)
 
         try:
+            if replaced := call.attempts.replaces:
+                await self._tell_of_fallback(call, *replaced)
             yield meter
         except BaseException as failure:
             await self._seen_through(settle(failure), "settlement")
             raise
         await self._seen_through(settle(None), "settlement")
+
+    async def _tell_of_fallback(self, call: Call, failed: str, reason: str) -> None:
+        used = FallbackUsed(model=failed, fallback=call.attempts.route.model.id, reason=reason)
+        async with self._db.transaction() as tx:
+            await emit(tx, "model.fallback_used", used, *call.payer.in_events)
 
     def _seen_through(self, work: Coroutine[Any, Any, T], name: str) -> Awaitable[T]:
         """The work goes on if its caller hangs up."""
@@ -216,18 +239,3 @@ def _as_routed(route: Route, request: Json) -> Route:
     if route.target.routing or sort not in ROUTINGS or not PROVIDERS[route.model.provider].hub:
         return route
     return route._replace(target=replace(route.target, routing=sort))
-
-
-def _worst_case(model: Model, request: Json) -> WorstCase:
-    try:
-        inputs = tokens.input_bound(request)
-    except orjson.JSONEncodeError as error:
-        raise BadRequestError(f"The request can't be sent as JSON: {error}.") from None
-    if own := output_limit(request):
-        return WorstCase(model.prices, inputs, own)
-    outputs = min(model.max_output_tokens or USUAL_OUTPUT_TOKENS, MOST_OUTPUT_TOKENS)
-    if window := model.context_window:
-        # Some servers refuse a limit that the window has no room for. The bound is about twice
-        # the real count, so a prompt that seems to fill the window still leaves some.
-        outputs = min(outputs, max(window - inputs, window // 16, MIN_OUTPUT_TOKENS))
-    return WorstCase(model.prices, inputs, outputs, flexible=True)

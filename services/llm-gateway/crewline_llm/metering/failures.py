@@ -1,26 +1,68 @@
-"""A provider's failures: which are tried again, and what a caller is told."""
+"""A provider's failures: which are tried again, where, and what a caller is told."""
 
 import asyncio
 import random
+from collections.abc import Sequence
 
 from crewline.common.v1.errors_pb2 import Reason
 from crewline_common.errors import CrewlineError, invalid
-from crewline_llm.providers import BadRequestError, ProviderError
+from crewline_llm.metering.routes import Route
+from crewline_llm.providers import BadRequestError, Code, ProviderError
 from crewline_llm.words import number
 
 MAX_ATTEMPTS = 3
 FIRST_PAUSE_SECONDS = 0.5
 MAX_PAUSE_SECONDS = 60
+MAX_PAUSE_BEFORE_FALLBACK = 5
+
+FAILURES = (ProviderError, BadRequestError, CrewlineError)
+Failure = ProviderError | BadRequestError | CrewlineError
 
 
-async def pause_or_raise(error: ProviderError, attempts: int) -> None:
-    """Returns when it is time for the next attempt, if there is to be one."""
-    pause = error.retry_after
-    if pause is None:
-        pause = FIRST_PAUSE_SECONDS * 2 ** (attempts - 1) * random.uniform(0.5, 1)
-    if not error.transient or attempts >= MAX_ATTEMPTS or pause > MAX_PAUSE_SECONDS:
-        raise error
-    await asyncio.sleep(pause)
+class Attempts:
+    """One call's way through its model's retries, and then its fallbacks'."""
+
+    def __init__(self, routes: Sequence[Route]) -> None:
+        self.route, *self._fallbacks = routes
+        self.replaces: tuple[str, str] | None = None
+        """On a fallback's first attempt: the model before it, and why that failed."""
+        self._tries = 0
+        self._failures: list[tuple[str, Failure]] = []
+
+    async def recover(self, error: Failure) -> None:
+        """Returns when it is time for the next attempt, or raises if there is to be none."""
+        self._tries, self.replaces = self._tries + 1, None
+        if isinstance(error, ProviderError):
+            if error.code == Code.CONTEXT_LENGTH:  # Only the caller can mend that.
+                raise error
+            if (pause := self._pause(error)) is not None:
+                return await asyncio.sleep(pause)
+        elif not self._failures:  # The gateway's own refusal is nothing to route around.
+            raise error
+        self._failures.append((self.route.model.id, error))
+        if not self._fallbacks:
+            raise self._verdict()
+        self.replaces = self.route.model.id, str(error)
+        self.route, self._tries = self._fallbacks.pop(0), 0
+
+    def _pause(self, error: ProviderError) -> float | None:
+        pause = error.retry_after
+        if pause is None:
+            pause = FIRST_PAUSE_SECONDS * 2 ** (self._tries - 1) * random.uniform(0.5, 1)
+        longest = MAX_PAUSE_BEFORE_FALLBACK if self._fallbacks else MAX_PAUSE_SECONDS
+        # After minutes of silence, the caller is told instead of being kept waiting again.
+        stalled = error.code == Code.TIMEOUT and not error.status
+        again = error.transient and not stalled and self._tries < MAX_ATTEMPTS
+        return pause if again and pause <= longest else None
+
+    def _verdict(self) -> ProviderError:
+        """The first failure that may pass by itself, with a word on the others."""
+        said = [error for _, error in self._failures if isinstance(error, ProviderError)]
+        verdict = next((error for error in said if error.transient), said[0])
+        for model_id, error in self._failures:
+            if error is not verdict:
+                verdict.message = f"{verdict.message.rstrip('.')}. {model_id} failed too: {error}"
+        return verdict
 
 
 def as_crewline_error(error: ProviderError | BadRequestError) -> CrewlineError:
@@ -29,4 +71,6 @@ def as_crewline_error(error: ProviderError | BadRequestError) -> CrewlineError:
     metadata: dict[str, object] = {"transient": str(error.transient).lower()}
     if error.retry_after is not None:
         metadata["retry_after_seconds"] = error.retry_after
+    if error.blames_output_limit:
+        metadata["param"] = "max_output_tokens"
     return CrewlineError(number(Reason, f"provider_{error.code}"), error.message, **metadata)

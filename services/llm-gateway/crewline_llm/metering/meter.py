@@ -2,45 +2,39 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from typing import NamedTuple
+from datetime import UTC, datetime
 
 from opentelemetry.trace import SpanKind, StatusCode
 
 from crewline_common.tracing import tracer
-from crewline_llm.budgets.rules import Admitted, WorstCase
+from crewline_llm.budgets.rules import Admitted
 from crewline_llm.metering import metrics
-from crewline_llm.metering.routes import Route
-from crewline_llm.metering.rows import Payer, Row
+from crewline_llm.metering.bounds import Bound
+from crewline_llm.metering.rows import Row
 from crewline_llm.metering.tokens import count_tokens
 from crewline_llm.providers import ChatAttempt, EmbedAttempt, ProviderError
+
+# For output that was never seen, in tokens a second: the most, and what reasoning is likely to be.
+FASTEST_OUTPUT, USUAL_OUTPUT = 1000, 100
 
 _UNHEARD = ("timeout", "connection", "cancelled")
 
 
-class Call(NamedTuple):
-    """What all of a call's attempts share."""
-
-    operation: str
-    payer: Payer
-    route: Route
-    worst: WorstCase
-    prompt: Callable[[], str]
-    streamed: bool = False
-
-
 class Meter:
-    def __init__(self, call: Call, row: Row, hold: Admitted) -> None:
+    def __init__(self, bound: Bound, row: Row, hold: Admitted) -> None:
         self.row = row
         self.attempt: ChatAttempt | EmbedAttempt | None = None
-        self._call = call
+        self._bound = bound
         self._hold = hold
+        self._sent_at = datetime.now(UTC)
         self._started = time.perf_counter()
-        self._span = tracer.start_span(f"{call.operation} {row.model_name}", kind=SpanKind.CLIENT)
+        name = f"{bound.prompt.operation} {row.model_name}"
+        self._span = tracer.start_span(name, kind=SpanKind.CLIENT)
 
     @property
     def output_limit(self) -> int | None:
-        return self._hold.worst.output_tokens if self._hold.limited else None
+        sent = self._hold.limited or self._bound.prompt.output_limit
+        return self._hold.worst.output_tokens if sent else None
 
     async def read(self, failure: BaseException | None) -> bool:
         """Completes the row, and says whether the attempt may have been billed."""
@@ -57,37 +51,60 @@ class Meter:
 
     async def _measure(self, succeeded: bool) -> None:
         assert self.attempt
-        row, usage, worst = self.row, self.attempt.usage, self._hold.worst
+        row, usage, prompt = self.row, self.attempt.usage, self._bound.prompt
         chat = self.attempt if isinstance(self.attempt, ChatAttempt) else None
         row.upstream_provider = usage.upstream_provider
         row.resolved_model_name, row.generation_id = usage.resolved_model, usage.generation_id
         row.cached_input_tokens = usage.cached_input_tokens
         row.cache_write_tokens = usage.cache_write_tokens
+        row.cache_write_1h_tokens = usage.cache_write_1h_tokens
         row.reasoning_tokens = usage.reasoning_tokens
 
-        inputs, outputs = usage.input_tokens, usage.output_tokens if chat else 0
-        # A count that came before the reply's end is only a lower bound.
+        # A count that came before the reply's end is only a lower bound. No prompt is empty, and
+        # a server that doesn't count says zero.
         ended = succeeded or bool(chat and chat.finish_reason)
-        row.estimated = inputs is None or outputs is None or not ended
-        if inputs is None:
-            counted = await asyncio.to_thread(count_tokens, self._call.prompt())
-            inputs = min(counted, worst.input_tokens)
-        if chat and outputs is None and not self._call.streamed and row.outcome in _UNHEARD:
-            outputs = worst.output_tokens  # The provider may have written, and billed, all of it.
-        elif chat and (outputs is None or not ended):
-            counted = await asyncio.to_thread(count_tokens, chat.output_text())
-            outputs = max(outputs or 0, min(counted, self.output_limit or counted))
-        row.input_tokens, row.output_tokens = inputs, outputs or 0
-        row.charge(worst.prices, usage.stated_cost_usd)
-        if self._hold.limited and row.cost_micros > worst.micros:
+        counted_output = not chat or (
+            ended and bool(usage.output_tokens or (usage.output_tokens == 0 and not chat.worked))
+        )
+        row.input_tokens = usage.input_tokens or await self._estimate_input()
+        row.output_tokens = usage.output_tokens or 0
+        if chat and not counted_output:
+            row.output_tokens = max(row.output_tokens, await self._estimate_output(chat))
+        counted = bool(usage.input_tokens) and counted_output
+        row.estimated = not counted or usage.doubtful or bool(prompt.unknown_field)
+
+        if prompt.caches_long and usage.cache_write_tokens and usage.cache_write_1h_tokens is None:
+            row.cache_write_1h_tokens, row.estimated = usage.cache_write_tokens, True
+        searches = usage.searches
+        if searches is None and self._bound.model.searches:
+            searches, row.estimated = 1, True
+        prices = self._bound.model.tariff.at(row.input_tokens, self._sent_at)
+        stated = usage.stated_cost_usd if counted else usage.stated_cost_usd or None
+        row.charge(prices, stated, prompt.images, searches or 0)
+        if self._hold.limited and row.cost_micros > self._hold.worst.micros:
             metrics.OVERRUNS.labels(row.provider, row.model_name).inc()
+        await self._bound.learn(row, usage, self._hold.worst, self.output_limit)
+
+    async def _estimate_input(self) -> int:
+        counted = await asyncio.to_thread(count_tokens, self._bound.prompt.text())
+        return min(counted + self._bound.image_tokens, self._hold.worst.input_tokens)
+
+    async def _estimate_output(self, chat: ChatAttempt) -> int:
+        row, most = self.row, self._hold.worst.output_tokens
+        if not self._bound.prompt.streamed and row.outcome in _UNHEARD:
+            # The provider may have written, and billed, all that it had time for.
+            return min(most, row.duration_ms * FASTEST_OUTPUT // 1000)
+        counted = await asyncio.to_thread(count_tokens, chat.output_text())
+        if chat.thinking:
+            counted = max(counted, min(most, row.duration_ms * USUAL_OUTPUT // 1000))
+        return min(counted, self.output_limit or counted)
 
     def _describe(self) -> None:
         """OpenTelemetry's GenAI attributes. Never the prompt, the reply or an error's text."""
         row = self.row
         reason = self.attempt.finish_reason if isinstance(self.attempt, ChatAttempt) else None
         attributes = {
-            "gen_ai.operation.name": self._call.operation,
+            "gen_ai.operation.name": self._bound.prompt.operation,
             "gen_ai.provider.name": row.provider,
             "gen_ai.request.model": row.model_name,
             "gen_ai.request.max_tokens": self.output_limit or None,

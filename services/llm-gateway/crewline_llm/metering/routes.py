@@ -1,7 +1,7 @@
 """Where a call goes: its model, its prices and its key, worked out once and kept for a moment."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,8 +17,10 @@ from crewline_llm.catalog import store as catalog
 from crewline_llm.catalog.rules import Model
 from crewline_llm.credentials.keyring import Keyring
 from crewline_llm.providers import PROVIDERS, Target
+from crewline_llm.providers.profiles import reasoning_of
 
 BELL = "routes"
+_SUMMARISER = "context-manager"
 _SKIPS = {"unavailable": "is no longer listed", "no_tool_calling": "isn't known to call tools"}
 
 
@@ -41,7 +43,8 @@ class Routes:
         self._db = db
         self._known = Answers(CACHE_SECONDS)
 
-    async def find(self, scope: Scope, need: Need) -> Route:
+    async def find(self, scope: Scope, need: Need) -> list[Route]:
+        """The model's route, and then those of its fallbacks that could serve the call."""
         asker = scope.project_id, scope.area, scope.agent, scope.lead, scope.session_id
         return await self._known.get((asker, need), lambda: self._work_out(scope, need))
 
@@ -56,21 +59,45 @@ class Routes:
     async def forget(self) -> None:
         self._known = Answers(CACHE_SECONDS)
 
-    async def _work_out(self, scope: Scope, need: Need) -> Route:
+    async def _work_out(self, scope: Scope, need: Need) -> list[Route]:
         async with self._db.transaction() as tx:
             bound = None if need.model else _bound(scope, need, await bindings.load(tx, scope))
-            row = await catalog.find(tx, scope.workspace_id, bound.model if bound else need.model)
-        model = catalog.model_of(row)
+            names = (bound.model, *bound.fallbacks) if bound else (need.model,)
+            rows = [await catalog.find(tx, scope.workspace_id, name) for name in names]
+        model, *fallbacks = map(catalog.model_of, rows)
         if need.embeddings:
             catalog.require_embeddings(model)
         if not bound:
-            catalog.require_usable(row)
+            catalog.require_usable(rows[0])
+        routes = [await self._route(scope, model, bound)]
+        for fallback in fallbacks:
+            if fallback.available and (fallback.supports_tool_calling or not need.tools):
+                with suppress(CrewlineError):  # Its key is gone.
+                    routes.append(await self._route(scope, fallback, bound))
+        return routes
+
+    async def _route(self, scope: Scope, model: Model, bound: Bound | None) -> Route:
         target, credential_id = await self.keyring.unlock(scope.workspace_id, model.provider)
-        routing = bound.routing if bound and PROVIDERS[model.provider].hub else None
         target = replace(
-            target, model=model.name, routing=routing, context_window=model.context_window
+            target,
+            model=model.name,
+            routing=bound.routing if bound and PROVIDERS[model.provider].hub else None,
+            context_window=model.context_window,
+            effort=_effort(model, bound.reasoning if bound else None, scope.agent),
         )
         return Route(model, target, credential_id)
+
+
+def _effort(model: Model, bound: str | None, agent: str) -> str | None:
+    """The binding's, in a word that the model takes. Without one, agents reason all the same."""
+    known = reasoning_of(model.provider, model.name)
+    if bound:
+        return known.nearest(bound) if known else bound
+    if not agent or agent == _SUMMARISER:
+        return None
+    if known:
+        return known.usual
+    return "medium" if model.supports_reasoning and PROVIDERS[model.provider].hub else None
 
 
 def _bound(scope: Scope, need: Need, found: dict[Slot, Bound]) -> Bound:

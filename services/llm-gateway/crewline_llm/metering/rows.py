@@ -5,8 +5,11 @@ from datetime import datetime
 from decimal import ROUND_HALF_UP, Decimal
 from typing import ClassVar
 
+from crewline.common.v1.identity_pb2 import Actor, ActorKind, Scope
 from crewline_llm.budgets.rules import Key, Kind, WorstCase
-from crewline_llm.catalog.prices import MAX_PRICE, MILLION, Prices, divide
+from crewline_llm.catalog.prices import MAX_PRICE, MILLION, Prices, Used, divide
+
+TOKEN_PRICES = Prices._fields[:6]
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +30,12 @@ class Payer:
     SCOPE: ClassVar = (
         "workspace_id", "project_id", "delivery_id", "session_id", "area", "task_key", "run_id"
     )  # fmt: skip
+
+    @property
+    def in_events(self) -> tuple[Actor, Scope]:
+        kind = ActorKind.Value(f"ACTOR_KIND_{self.actor_kind.upper()}")
+        actor = Actor(kind=kind, id=self.actor_id, name=self.actor_name)
+        return actor, Scope(**{name: getattr(self, name) for name in self.SCOPE})
 
     @property
     def accounts(self) -> list[Key]:
@@ -67,6 +76,7 @@ class Row:
     output_tokens: int = 0
     cached_input_tokens: int | None = None
     cache_write_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None
     reasoning_tokens: int | None = None
     estimated: bool = True
 
@@ -75,6 +85,9 @@ class Row:
     output_price: int | None = None
     cache_read_price: int | None = None
     cache_write_price: int | None = None
+    cache_write_1h_price: int | None = None
+    reasoning_price: int | None = None
+    fee_micros: int = 0
     price_implicit: bool = False
     catalog_cost_micros: int | None = None
     created_at: datetime | None = None
@@ -82,22 +95,33 @@ class Row:
     def at_worst(self, worst: WorstCase) -> "Row":
         """What is written if the gateway dies during the call."""
         row = replace(self, input_tokens=worst.input_tokens, output_tokens=worst.output_tokens)
-        row.charge(worst.flat_prices if worst.prices.known else Prices())
+        row.charge(worst.prices)
         return row
 
-    def charge(self, prices: Prices, stated_usd: Decimal | None = None) -> None:
-        """The cost is what the provider stated, else the tokens at the catalogue's prices."""
-        listed = None
-        if prices.known:
-            cached = self.cached_input_tokens or 0, self.cache_write_tokens or 0
-            listed = prices.cost(self.input_tokens, self.output_tokens, *cached)
-        if stated_usd is None:
-            self.cost_micros = listed or 0
-            stored = prices if prices.known else Prices()
-        else:
+    def charge(
+        self, prices: Prices, stated_usd: Decimal | None = None, images: int = 0, searches: int = 0
+    ) -> None:
+        """The cost is what the provider stated, else what was used at the catalogue's prices."""
+        writes = self.cache_write_tokens or 0
+        used = Used(
+            self.input_tokens,
+            self.output_tokens,
+            self.cached_input_tokens or 0,
+            writes,
+            min(self.cache_write_1h_tokens or 0, writes),
+            self.reasoning_tokens or 0,
+            images,
+            searches,
+        )
+        listed = prices.cost(used) if prices.known else None
+        if stated_usd is not None:
             self.cost_micros = int((stated_usd * MILLION).to_integral_value(ROUND_HALF_UP))
             self.catalog_cost_micros, self.price_implicit, self.estimated = listed, True, False
             tokens = self.input_tokens + self.output_tokens
             each = min(divide(self.cost_micros * MILLION, tokens), MAX_PRICE) if tokens else 0
-            stored = Prices(each, each)
-        self.input_price, self.output_price, self.cache_read_price, self.cache_write_price = stored
+            self.input_price = self.output_price = each
+        elif listed is not None:
+            self.cost_micros, self.fee_micros = listed, prices.fees(images, searches)
+            self.estimated |= not prices.covers(used)
+            for name, price in zip(TOKEN_PRICES, prices, strict=False):
+                setattr(self, f"{name}_price", price)

@@ -34,7 +34,13 @@ class Chat:
 
     async def chat(self, request: pb.ChatRequest, caller: Caller) -> AsyncIterator[pb.ChatResponse]:
         with _translated():
-            stream = self.calls.stream(caller, _request(request), text_only=True)
+            stream = self.calls.stream(
+                caller,
+                _request(request),
+                text_only=True,
+                least_output=max(request.min_output_tokens, 0),
+                tentative=request.tentative,
+            )
             async with aclosing(stream):
                 async for item in stream:
                     if isinstance(item, Finished):
@@ -55,7 +61,7 @@ class Chat:
     async def check_model(
         self, request: pb.CheckModelRequest, caller: Caller
     ) -> pb.CheckModelResponse:
-        model = (await self.calls.route(caller, Need(tools=request.tools))).model
+        model, target, _ = (await self.calls.routes(caller, Need(tools=request.tools)))[0]
         payer = payer_of(caller)
         # An agent always has a cap, even if its delivery hasn't registered it yet.
         if not model.prices.known and (
@@ -67,6 +73,8 @@ class Chat:
             context_window=model.context_window or 0,
             max_output_tokens=model.max_output_tokens or 0,
             prices=prices_message(model.prices),
+            reasons=target.effort != "none" and bool(target.effort or model.supports_reasoning),
+            first_tier_tokens=model.tariff.first_tier or 0,
         )
 
 
@@ -128,7 +136,7 @@ def _message(message: pb.Message) -> Json:
     if message.tool_call_id:
         body["tool_call_id"] = message.tool_call_id
     if message.provider_state:
-        body["reasoning_details"] = _parsed(message.provider_state, "A message's provider_state")
+        body["provider_state"] = _parsed(message.provider_state, "A message's provider_state")
     return body
 
 
@@ -147,18 +155,22 @@ def _parsed(text: str | bytes, what: str) -> Any:
 
 
 def _reply(finished: Finished) -> pb.Reply:
-    said = finished.attempt.message()
-    details = said.get("reasoning_details")
+    attempt = finished.attempt
+    said, state = attempt.message(), attempt.state()
     calls = [pb.ToolCall(id=call["id"], **call["function"]) for call in said.get("tool_calls", ())]
-    # Some servers say `stop` after a tool call.
+    # Some servers say `stop` after a tool call, and OpenAI after a refusal.
     usual = pb.FINISH_REASON_TOOL_CALLS if calls else pb.FINISH_REASON_STOP
+    reason = "content_filter" if "refusal" in said else attempt.finish_reason or ""
     return pb.Reply(
         message=pb.Message(
             role=pb.MESSAGE_ROLE_ASSISTANT,
             content=said["content"],
             tool_calls=calls,
-            provider_state=orjson.dumps(details) if details else b"",
+            provider_state=orjson.dumps(state) if state else b"",
+            provider_state_lasts=bool(state) and attempt.state_lasts,
         ),
-        finish_reason=_FINISH_REASONS.get(finished.attempt.finish_reason or "", usual),
+        finish_reason=_FINISH_REASONS.get(reason, usual),
         usage=usage_message(finished.row),
+        refusal=said.get("refusal", ""),
+        output_limit=finished.output_limit or 0,
     )

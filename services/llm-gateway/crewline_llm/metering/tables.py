@@ -1,7 +1,7 @@
 import sqlalchemy as sa
 
-from crewline_llm.catalog.prices import Prices
-from crewline_llm.metering.rows import Payer
+from crewline_common.tables import time_column
+from crewline_llm.metering.rows import TOKEN_PRICES, Payer
 from crewline_llm.schema import append_only, metadata
 
 token_usage = sa.Table(
@@ -26,7 +26,9 @@ token_usage = sa.Table(
     sa.Column("reasoning_tokens", sa.BigInteger),
     sa.Column("estimated", sa.Boolean, nullable=False),
     sa.Column("cost_micros", sa.BigInteger, nullable=False),
-    *(sa.Column(f"{name}_price", sa.BigInteger) for name in Prices._fields),
+    *(sa.Column(f"{name}_price", sa.BigInteger) for name in TOKEN_PRICES),
+    sa.Column("cache_write_1h_tokens", sa.BigInteger),
+    sa.Column("fee_micros", sa.BigInteger),
     sa.Column("price_implicit", sa.Boolean, nullable=False),
     sa.Column("catalog_cost_micros", sa.BigInteger),
     sa.Index("usage_by_workspace", "workspace_id", "created_at", "id"),
@@ -42,6 +44,15 @@ holds = sa.Table(
     sa.Column("expire_time", sa.DateTime(timezone=True), nullable=False),
     # The row that is written if the hold expires.
     sa.Column("fallback", sa.JSON, nullable=False),
+)
+
+margins = sa.Table(
+    "margins",
+    metadata,
+    sa.Column("workspace_id", sa.Text, primary_key=True),
+    sa.Column("model_id", sa.Text, primary_key=True),
+    sa.Column("margin", sa.JSON, nullable=False),
+    time_column("update_time"),
 )
 
 # Rows of the ledger that the reports' totals don't hold yet.

@@ -1,4 +1,4 @@
-"""Counting tokens: a quick bound before a call, and a tokenizer when the provider gave no count."""
+"""Counting tokens: a bound before a call, and an estimate when the provider gave no count."""
 
 import string
 from collections.abc import Iterator
@@ -9,41 +9,32 @@ import orjson
 
 from crewline_llm.providers import Json
 
-IMAGE_TOKENS = 6_000
-TOOL_PREAMBLE_TOKENS = 600
-"""Providers add instructions of their own to a request that has tools."""
 SLACK_TOKENS = 1_024
-TEMPLATE_TOKENS = 64
 _PIECE_CHARS = 20_000  # The tokenizer refuses long texts.
 
 _CLASSES = bytes.maketrans((string.ascii_lowercase + string.digits).encode(), b"a" * 26 + b"0" * 10)
 
 
 def text_bound(text: bytes) -> int:
-    """More tokens than a tokenizer makes of the text, at a hundredth of the cost of asking one.
+    """More tokens than a provider makes of the text, whose tokenizer isn't known. It is slow.
 
-    No token is shorter than a byte, and only runs of lower-case letters or of spaces can be
-    trusted to make longer ones. Prose and code come out at about twice their real count.
+    No token is shorter than a byte. Others' tokenizers make up to half as many again as OpenAI's
+    of words, and many more of digits and other scripts.
     """
+    by_class = _bound_by_class(text)
+    if by_class >= len(text):
+        return len(text)
+    return min(len(text), max(by_class, count_tokens(text.decode()) * 3 // 2))
+
+
+def _bound_by_class(text: bytes) -> int:
+    """Only runs of lower-case letters or of spaces are taken to make tokens longer than a byte."""
     classes = text.translate(_CLASSES)
     letters, spaces = classes.count(b"a"), classes.count(b" ")
     words = classes.count(b" a")
     # A space joins the word after it, but not the number.
     others = len(text) - letters - spaces + classes.count(b" 0")
-    return min(len(text), others + (2 * letters + 3 * words) // 5 + spaces // 8 + SLACK_TOKENS)
-
-
-def input_bound(request: Json) -> int:
-    """A conservative count of a chat request's input."""
-    extra = TEMPLATE_TOKENS + (TOOL_PREAMBLE_TOKENS if request.get("tools") else 0)
-    messages = []
-    for message in request["messages"]:
-        if isinstance(parts := message.get("content"), list):
-            texts = [part for part in parts if part["type"] != "image_url"]
-            extra += IMAGE_TOKENS * (len(parts) - len(texts))
-            message = {**message, "content": texts}
-        messages.append(message)
-    return text_bound(orjson.dumps({**request, "messages": messages})) + extra
+    return others + (2 * letters + 3 * words) // 5 + spaces // 8 + SLACK_TOKENS
 
 
 def prompt_text(request: Json) -> str:

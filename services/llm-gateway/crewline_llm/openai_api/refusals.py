@@ -17,6 +17,7 @@ STREAM = web.RequestKey("stream", web.StreamResponse)
 
 _STATUS_OF_REASON = {
     Reason.REASON_BUDGET_EXHAUSTED: 402,
+    Reason.REASON_BUDGET_HELD: 429,
     Reason.REASON_TOO_LARGE: 413,
     Reason.REASON_PROVIDER_MODEL_NOT_FOUND: 404,
     Reason.REASON_PROVIDER_RATE_LIMIT: 429,

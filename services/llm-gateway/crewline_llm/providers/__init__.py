@@ -11,13 +11,8 @@ finally:
         ...  # attempt.usage and attempt.output_text() hold what is known
 """
 
-from crewline_llm.providers.client import (
-    Attempt,
-    ChatAttempt,
-    EmbedAttempt,
-    Providers,
-    check_embedding,
-)
+from crewline_llm.providers.chat import ChatAttempt
+from crewline_llm.providers.client import EmbedAttempt, Providers, check_embedding
 from crewline_llm.providers.errors import BadRequestError, Code, ProviderError
 from crewline_llm.providers.request import check_request, output_limit
 from crewline_llm.providers.table import PROVIDERS, Provider
@@ -25,7 +20,6 @@ from crewline_llm.providers.types import Batch, Embeddings, Json, ListedModel, T
 
 __all__ = [
     "PROVIDERS",
-    "Attempt",
     "BadRequestError",
     "Batch",
     "ChatAttempt",

@@ -21,12 +21,20 @@ _FINISH_REASONS = {
     "model_context_window_exceeded": "length",
     "refusal": "content_filter",
 }
+# What a reply's usage says when it was billed at the listed prices.
+_USUAL = {
+    "service_tier": (None, "standard"),
+    "speed": (None, "standard"),
+    "inference_geo": (None, "", "global", "not_available"),
+}
+_PLAIN_ORDER = ("thought", "text", "call")
 
 chat_body = anthropic_request.chat_body
 
 
-def headers(provider: Provider, key: str | None) -> dict[str, str]:
-    return {"x-api-key": key or "", "anthropic-version": "2023-06-01"}
+def headers(provider: Provider, target: Target) -> dict[str, str]:
+    sent = {"x-api-key": target.key or "", "anthropic-version": "2023-06-01"}
+    return sent | {"anthropic-workspace-id": target.account} if target.account else sent
 
 
 class MessageReader(Reader):
@@ -40,10 +48,10 @@ class MessageReader(Reader):
         if body.get("error"):
             raise refusal(self.provider.name, None, body)
         self._start(body)
-        self._finish(body, section(body, "usage"))
         for index, block in enumerate(body["content"]):
             self._open(index, block)
             self._close(index)
+        self._finish(body, section(body, "usage"))
         self.complete = True
         return self.completion()
 
@@ -64,9 +72,9 @@ class MessageReader(Reader):
                     self._start(event["message"])
                     delta = {"role": "assistant", "content": ""}
                 case "message_delta":
-                    self._finish(event["delta"], section(event, "usage"))
+                    delta = self._finish(event["delta"], section(event, "usage"))
                 case "message_stop":
-                    self.complete = True
+                    self.complete = self.ended = True
                     chunks.append(self.chunk({}, self.finish_reason or "stop"))
                 case "error":
                     raise refusal(self.provider.name, None, event)
@@ -79,12 +87,20 @@ class MessageReader(Reader):
         # The output count here is a placeholder, which a cut stream must not be billed by.
         self._count_input(section(message, "usage"))
 
-    def _finish(self, ending: Json, usage: Json) -> None:
+    def _finish(self, ending: Json, usage: Json) -> Json:
         self.finish_reason = _FINISH_REASONS.get(ending["stop_reason"], "stop")
         self._count_input(usage)
         self.usage.output_tokens = count(usage.get("output_tokens"))
         thinking = section(usage, "output_tokens_details").get("thinking_tokens")
         self.usage.reasoning_tokens = count(thinking)
+        delta: Json = {}
+        if self.finish_reason == "content_filter":
+            why = section(ending, "stop_details")
+            reasons = [str(why[key]) for key in ("category", "explanation") if why.get(key)]
+            delta = self.add_refusal(": ".join(reasons) or "Anthropic gave no reason.")
+        parts = [noted["part"] for noted in self.order]
+        plain = parts == sorted(parts, key=_PLAIN_ORDER.index) and parts.count("text") <= 1
+        return delta | self.note_order() if self.reasoning_details and not plain else delta
 
     def _count_input(self, usage: Json) -> None:
         """Counts are running totals, and Anthropic's `input_tokens` leaves the cache out."""
@@ -93,11 +109,19 @@ class MessageReader(Reader):
         self.usage.input_tokens = count(sum(counts.values())) if "input_tokens" in counts else None
         self.usage.cached_input_tokens = counts.get("cache_read_input_tokens")
         self.usage.cache_write_tokens = counts.get("cache_creation_input_tokens")
+        if by_lifetime := section(usage, "cache_creation"):
+            self.usage.cache_write_1h_tokens = count(by_lifetime.get("ephemeral_1h_input_tokens"))
+        if searches := count(section(usage, "server_tool_use").get("web_search_requests")):
+            self.usage.searches = searches
+        self.usage.doubtful |= any(usage.get(key) not in usual for key, usual in _USUAL.items())
 
     def _open(self, index: int, block: Json) -> Json | None:
         self._blocks[index] = block
+        self.thinking = block["type"] == "thinking"
+        self.steps += self.thinking
         match block["type"]:
             case "text":
+                block["first_piece"] = len(self.text)
                 return self.add_text(block["text"])
             case "thinking":
                 block["thinking"] = [block["thinking"]]
@@ -114,7 +138,7 @@ class MessageReader(Reader):
             case "text_delta":
                 return self.add_text(delta["text"])
             case "input_json_delta" if index in self._call_numbers:
-                return self._add_arguments(index, delta["partial_json"])
+                return self.add_arguments(self._call_numbers[index], delta["partial_json"])
             case "thinking_delta":
                 self._blocks[index]["thinking"].append(delta["thinking"])
                 return self.add_reasoning(delta["thinking"])
@@ -123,22 +147,21 @@ class MessageReader(Reader):
         return None
 
     def _close(self, index: int) -> Json | None:
-        block = self._blocks.pop(index)
+        block, self.thinking = self._blocks.pop(index), False
         if block["type"] == "thinking":
             block["thinking"] = "".join(block["thinking"])
         if block["type"] in anthropic_request.THINKING_BLOCKS:
-            self.reasoning_details.append({**block, "index": index})
-            return {"reasoning_details": self.reasoning_details[-1:]}
+            # One that the output limit cut has no signature, and would be refused.
+            return self.add_thought(block) if block.get("signature") or "data" in block else None
+        if block["type"] == "text":
+            length = sum(map(len, self.text[block["first_piece"] :]))
+            self.order.append({"part": "text", "length": length})
         if block["type"] == "tool_use":
-            streamed = any(self.tool_calls[self._call_numbers[index]]["arguments"])
-            if not streamed:
-                return self._add_arguments(index, orjson.dumps(block["input"]).decode())
+            self.order.append({"part": "call"})
+            number = self._call_numbers[index]
+            if not any(self.tool_calls[number]["arguments"]):
+                return self.add_arguments(number, orjson.dumps(block["input"]).decode())
         return None
-
-    def _add_arguments(self, index: int, arguments: str) -> Json:
-        number = self._call_numbers[index]
-        self.add_to_call(number, None, None, arguments)
-        return {"tool_calls": [{"index": number, "function": {"arguments": arguments}}]}
 
 
 reader = MessageReader

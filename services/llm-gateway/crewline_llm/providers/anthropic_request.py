@@ -1,15 +1,19 @@
-"""An OpenAI-shaped request in Anthropic's shape. What has no counterpart there is left out."""
+"""An OpenAI-shaped request in Anthropic's shape. What has no counterpart there is refused."""
 
 import re
 
+from crewline_llm.providers.errors import BadRequestError
 from crewline_llm.providers.request import (
     SYSTEM_ROLES,
     arguments_of,
+    asked,
     inline_image,
     opening_length,
     parts_of,
+    require_carried,
     stop_sequences,
 )
+from crewline_llm.providers.state import in_order
 from crewline_llm.providers.table import Provider
 from crewline_llm.providers.types import Json, Target, section
 
@@ -18,27 +22,66 @@ DEFAULT_OUTPUT_LIMIT = 8192
 THINKING_BLOCKS = ("thinking", "redacted_thinking")
 
 _TOOL_CHOICES = {"none": "none", "required": "any"}
-_EFFORTS = {"none": "low", "minimal": "low"}
+_CARRIED = {
+    *("tools", "tool_choice", "parallel_tool_calls", "stop", "response_format"),
+    *("reasoning_effort", "thinking", "temperature", "top_p", "top_k"),
+}
+_JSON_MODE = "Reply with one valid JSON object and nothing else: no prose and no code fence."
+# Up to 4.5, a model is given tokens to think with. Later ones are given an effort.
+_THINKS_BY_BUDGET = re.compile(r"claude-(3|\w+-4($|-[0-5]))")
+_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 10_000, "high": 16_384}
+_MOST_BUDGET, _LEAST_BUDGET = 32_768, 1024
 
 
 def chat_body(provider: Provider, target: Target, request: Json, limit: int | None) -> Json:
-    messages = request["messages"]
+    require_carried(request, _CARRIED, "Anthropic's API")
+    messages, limit = request["messages"], limit or DEFAULT_OUTPUT_LIMIT
     opening = opening_length(messages)
-    tools = [_tool(tool["function"]) for tool in request.get("tools") or ()]
-    # The sampling fields are absent on purpose: Anthropic has taken them out of its API.
+    tools = [_tool(tool) for tool in request.get("tools") or ()]
+    system = [block for message in messages[:opening] for block in _content(message)]
+    thinking, config = _reasoning(target, request, limit)
+    match asked(request, "response_format"):
+        case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
+            config["format"] = {"type": "json_schema", "schema": schema}
+        case {"type": "json_object"}:  # Its own formats can't leave the keys open.
+            system.append({"type": "text", "text": _JSON_MODE})
+        case other if other:
+            message = "`response_format` must be text, json_object, or json_schema with a schema."
+            raise BadRequestError(message, "response_format")
     body = {
         "model": target.model,
-        "max_tokens": limit or DEFAULT_OUTPUT_LIMIT,
-        "stream": request.get("stream"),
-        "system": [block for message in messages[:opening] for block in _content(message)],
+        "max_tokens": limit,
+        "stream": request.get("stream") or None,
+        "system": system or None,
+        "tools": tools or None,
+        "tool_choice": _tool_choice(request) if tools else None,
+        "stop_sequences": stop_sequences(request) or None,
+        "thinking": thinking,
+        "output_config": config or None,
+        "cache_control": request.get("cache_control"),
+        # Newer models refuse these three, and say so themselves.
+        "temperature": asked(request, "temperature"),
+        "top_p": asked(request, "top_p"),
+        "top_k": request.get("top_k"),
         "messages": _turns(messages[opening:]),
-        "tools": tools,
-        "tool_choice": tools and _tool_choice(request),
-        "stop_sequences": stop_sequences(request),
-        "thinking": request.get("thinking"),
-        "output_config": _output_config(request),
     }
-    return {field: value for field, value in body.items() if value}
+    return {field: value for field, value in body.items() if value is not None}
+
+
+def _reasoning(target: Target, request: Json, limit: int) -> tuple[Json | None, Json]:
+    """The `thinking` and the start of the `output_config`."""
+    thinking = request.get("thinking")
+    effort = request.get("reasoning_effort") or (None if thinking else target.effort)
+    if not effort:
+        return thinking, {}
+    if _THINKS_BY_BUDGET.match(target.model):
+        budget = min(_BUDGETS.get(str(effort), _MOST_BUDGET), limit // 2)
+        if thinking or effort == "none" or budget < _LEAST_BUDGET:
+            return thinking, {}
+        return {"type": "enabled", "budget_tokens": budget}, {}
+    if effort == "none":  # The newest can't be told not to think.
+        return thinking, {"effort": "low"}
+    return thinking or {"type": "adaptive"}, {"effort": "low" if effort == "minimal" else effort}
 
 
 def _turns(messages: list[Json]) -> list[Json]:
@@ -64,15 +107,20 @@ def _blocks(message: Json) -> list[Json]:
         return [{**result, "content": content} if content else result]
     if message["role"] in (*SYSTEM_ROLES, "user"):
         return content
-    for call in message.get("tool_calls") or ():
-        use = {"type": "tool_use", "id": _call_id(call["id"]), "name": call["function"]["name"]}
-        content.append({**use, "input": arguments_of(call)})
-    for detail in (message.get("reasoning_details") or ()) if content else ():
-        if detail.get("type") in THINKING_BLOCKS:
-            block = dict(detail)
-            place = block.pop("index", 0)
-            content.insert(place if isinstance(place, int) else 0, block)
-    return content
+    if not content and not message.get("tool_calls"):
+        return []
+    blocks = []
+    for part, said, _ in in_order(message, THINKING_BLOCKS):
+        if part == "thought":
+            blocks.append(said)
+        elif part == "call":
+            use = {"type": "tool_use", "id": _call_id(said["id"]), "name": said["function"]["name"]}
+            blocks.append({**use, "input": arguments_of(said)})
+        elif isinstance(message.get("content"), list):  # The caller's own parts, with their marks.
+            blocks, content = blocks + content, []
+        elif said.strip():
+            blocks.append({"type": "text", "text": said})
+    return blocks
 
 
 def _content(message: Json) -> list[Json]:
@@ -101,26 +149,22 @@ def _call_id(given: str) -> str:
     return re.sub(r"[^\w-]", "_", given, flags=re.ASCII)
 
 
-def _tool(function: Json) -> Json:
+def _tool(tool: Json) -> Json:
+    function = tool["function"]
     described = {key: function[key] for key in ("description", "strict") if function.get(key)}
     schema = {"type": "object", **section(function, "parameters")}
-    return {"name": function["name"], **described, "input_schema": schema}
+    mark = {"cache_control": tool["cache_control"]} if tool.get("cache_control") else {}
+    return {"name": function["name"], **described, "input_schema": schema, **mark}
 
 
 def _tool_choice(request: Json) -> Json | None:
-    asked = request.get("tool_choice")
-    choice: Json = {"type": _TOOL_CHOICES.get(str(asked), "auto")}
-    if name := section(asked, "function").get("name"):
+    wanted = asked(request, "tool_choice")
+    choice: Json = {"type": _TOOL_CHOICES.get(str(wanted), "auto")}
+    if name := section(wanted, "function").get("name"):
         choice = {"type": "tool", "name": name}
+    elif wanted and choice["type"] == "auto":
+        message = "Anthropic's API takes a `tool_choice` of auto, none, required or one function."
+        raise BadRequestError(message, "tool_choice")
     if request.get("parallel_tool_calls") is False and choice["type"] != "none":
         choice["disable_parallel_tool_use"] = True
     return None if choice == {"type": "auto"} else choice
-
-
-def _output_config(request: Json) -> Json:
-    config: Json = {}
-    if effort := request.get("reasoning_effort"):
-        config["effort"] = _EFFORTS.get(str(effort), effort)
-    if schema := section(request.get("response_format"), "json_schema").get("schema"):
-        config["format"] = {"type": "json_schema", "schema": schema}
-    return config

@@ -4,10 +4,12 @@ import secrets
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from io import StringIO
 from typing import Any, Protocol
 
 import orjson
 
+from crewline_llm.providers.state import ORDER
 from crewline_llm.providers.table import Provider
 from crewline_llm.providers.types import Embeddings, Json, ListedModel, Target, Usage, label
 
@@ -26,10 +28,25 @@ class Reader(ABC):
         self.text: list[str] = []
         self.reasoning: list[str] = []
         self.reasoning_details: list[Json] = []
+        self.opaque: dict[str, Any] = {}
+        """Other fields of the message that the provider wants back. Text is a `StringIO`."""
+        self.order: list[Json] = []
+        self.refusal: list[str] = []
         self.tool_calls: dict[int, Json] = {}
         self.finish_reason: str | None = None
+        self.steps = 0
+        """Counts the signs of work other than text."""
+        self.thinking = False
+        """The model has said that it is reasoning, which it may do unseen."""
         self.complete = False
-        """The terminal signal has come."""
+        """Nothing of the reply is missing."""
+        self.ended = False
+        """Nothing more will come, not even a count."""
+
+    @property
+    def progress(self) -> int:
+        """Grows whenever the model has done something. A keep-alive isn't that."""
+        return len(self.text) + len(self.reasoning) + self.steps
 
     @abstractmethod
     def read_whole(self, body: Any) -> Json:
@@ -52,11 +69,37 @@ class Reader(ABC):
         self.reasoning.append(_text(text))
         return {"reasoning": text}
 
-    def add_to_call(self, index: int, call_id: Any, name: Any, arguments: Any) -> None:
-        call = self.tool_calls.setdefault(index, {"id": None, "name": "", "arguments": []})
+    def add_refusal(self, text: Any) -> Json:
+        if not text:
+            return {}
+        self.steps += 1
+        self.refusal.append(_text(text))
+        return {"refusal": text}
+
+    def add_thought(self, block: Json) -> Json:
+        self.steps += 1
+        self.order.append({"part": "thought"})
+        return self._add_detail(block)
+
+    def note_order(self) -> Json:
+        return self._add_detail({"type": ORDER, "parts": self.order})
+
+    def _add_detail(self, detail: Json) -> Json:
+        self.reasoning_details.append({**detail, "index": len(self.reasoning_details)})
+        return {"reasoning_details": self.reasoning_details[-1:]}
+
+    def add_to_call(self, index: int, call_id: Any, name: Any, arguments: Any) -> Json:
+        self.steps += 1
+        new: Json = {"id": None, "name": "", "arguments": [], "extras": {}}
+        call = self.tool_calls.setdefault(index, new)
         call["id"] = call["id"] or label(call_id)
         call["name"] = call["name"] or label(name) or ""
         call["arguments"].append(_text(arguments))
+        return call
+
+    def add_arguments(self, index: int, arguments: Any) -> Json:
+        self.add_to_call(index, None, None, arguments)
+        return {"tool_calls": [{"index": index, "function": {"arguments": arguments}}]}
 
     def message(self) -> Json:
         message: Json = {"role": "assistant", "content": "".join(self.text)}
@@ -64,12 +107,17 @@ class Reader(ABC):
             message["content"] = message["content"] or None
             message["tool_calls"] = [
                 tool_call(call["id"] or new_call_id(), call["name"], "".join(call["arguments"]))
+                | call["extras"]
                 for call in self.tool_calls.values()
             ]
-        if self.reasoning:
+        if self.refusal:
+            message["refusal"] = "".join(self.refusal)
+        if self.reasoning and "reasoning_content" not in self.opaque:
             message["reasoning"] = "".join(self.reasoning)
         if self.reasoning_details:
             message["reasoning_details"] = self.reasoning_details
+        for field, value in self.opaque.items():
+            message[field] = value.getvalue() if isinstance(value, StringIO) else value
         return message
 
     def completion(self) -> Json:
@@ -91,11 +139,11 @@ class Reader(ABC):
 
 
 class Dialect(Protocol):
-    """Met by a module: `openai`, `anthropic` and `ollama`."""
+    """Met by a module: `openai`, `responses`, `anthropic` and `ollama`."""
 
     CHAT_PATH: str
 
-    def headers(self, provider: Provider, key: str | None) -> dict[str, str]: ...
+    def headers(self, provider: Provider, target: Target) -> dict[str, str]: ...
 
     def chat_body(
         self, provider: Provider, target: Target, request: Json, limit: int | None

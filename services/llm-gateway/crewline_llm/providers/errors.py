@@ -1,5 +1,6 @@
 """How a call to a provider fails, in the same words for every provider."""
 
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -38,6 +39,11 @@ class ProviderError(Exception):
         self.transient = transient
         self.retry_after = retry_after
         self.status = status
+        """Set only when the provider said so itself."""
+
+    @property
+    def blames_output_limit(self) -> bool:
+        return self.status in (400, 402, 422) and bool(_OUTPUT_LIMIT.search(self.message.lower()))
 
     @property
     def origin(self) -> str:
@@ -54,22 +60,32 @@ class BadRequestError(ValueError):
 
 
 # Providers share no code for a full window, so their wording is all there is to go by.
-_FULL_WINDOW = (
-    "context_length",
-    "context length",
-    "context window",
-    "context size",
-    "context limit",
-    "prompt is too long",
-    "request_too_large",
-    "max_new_tokens` must be",
+_FULL_WINDOW = re.compile(
+    r"context.(length|window|size|limit)|request.too.large|reduce the length|too many (\w+ )?tokens"
+    r"|(prompt|input|messages?|context|request|conversation)\W(\w+\W){0,3}too.(long|large|big)"
+    r"|max(imum)?\W?_?(prompt|input|model|seq(uence)?|context).(len|tokens)|max_new_tokens` must be"
+    r"|(prompt|input|(?<!_)token)[\w ()',:]{0,60}(exceed|longer than|greater than)"
+    r"|range of input length"
+    r"|exceed[\w ]{0,40}(token limit|context|number of (input )?tokens)|上下文|超长"
 )
+_OUTPUT_LIMIT = re.compile(r"max_?(completion_|output_?)?tokens")
 _UNKNOWN_MODEL = ("model_not_found", "not a valid model", "model_not_available")
 # An empty account is reported as 429 by OpenAI and as 400 by Anthropic. Waiting won't fill it.
-_NO_CREDIT = ("insufficient_quota", "credit balance is too low")
+_NO_CREDIT = (
+    *("insufficient_quota", "credit balance is too low", "credit_balance_exhausted"),
+    *("billing_hard_limit_reached", "spend_limit_exceeded", "usage_limit_exceeded"),
+)
+# OpenRouter's 402 for credit that calls under way have reserved, and will give back.
+_CREDIT_IN_USE = ("in_flight_budget_exhausted", "in-flight requests")
+# Gemini and xAI answer a wrong key with 400, and so does Anthropic one that needs a workspace.
+_WORKSPACE_HEADER = "anthropic-workspace-id"
+_BAD_KEY = ("api key not valid", "incorrect api key", "api key expired", _WORKSPACE_HEADER)
+_NAME_A_WORKSPACE = " Name it with `crewline provider set anthropic --workspace-id ID`."
 # An error inside a 200 has no status of its own: its type stands for one.
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "bio_policy": 400,
     "authentication_error": 401,
     "billing_error": 402,
     "permission_error": 403,
@@ -86,34 +102,46 @@ def refusal(
     provider: str, status: int | None, body: Any, headers: Mapping[str, str] | None = None
 ) -> ProviderError:
     """The error for what a provider said. `status` is None when it came inside a 200."""
+    if isinstance(body, list) and body:  # Gemini wraps it so.
+        body = body[0]
     error = (body.get("error") or body) if isinstance(body, dict) else body
     fields = error if isinstance(error, dict) else {"message": error}
-    if status is None:
-        stated = fields.get("code")
-        status = (
-            stated
-            if isinstance(stated, int) and 400 <= stated < 600
-            else _STATUS_OF_TYPE.get(str(stated)) or _STATUS_OF_TYPE.get(str(fields.get("type")))
-        ) or 500
+    metadata = fields["metadata"] if isinstance(fields.get("metadata"), dict) else {}
+    status = status or _status_in(fields)
     said = str(fields.get("message") or fields.get("detail") or error or "no reason given")
-    if isinstance(metadata := fields.get("metadata"), dict) and metadata.get("raw"):
+    if metadata.get("raw"):
         said += f": {metadata['raw']}"  # A hub's own message is only "Provider returned error".
-    code, transient = _classify(status, f"{fields.get('code')} {fields.get('type')} {said}".lower())
+    words = f"{fields.get('code')} {fields.get('type')} {metadata.get('reason')} {said[:2000]}"
+    code, transient = _classify(status, words.lower())
+    advice = _NAME_A_WORKSPACE if _WORKSPACE_HEADER in said else ""
+    wait = retry_after(headers or {})
+    if wait is None and isinstance(inner := metadata.get("headers"), dict):
+        wait = retry_after({name.lower(): str(value) for name, value in inner.items()})
     return ProviderError(
         code,
-        f"{provider} answered {status}: {' '.join(said.split())}",
+        f"{provider} answered {status}: {' '.join(said.split())}{advice}",
         transient=transient,
-        retry_after=retry_after(headers or {}),
+        retry_after=wait,
         status=status,
     )
 
 
+def _status_in(fields: Mapping[str, Any]) -> int:
+    stated = str(fields.get("code"))
+    if stated.isdecimal() and 400 <= int(stated) < 600:
+        return int(stated)
+    return _STATUS_OF_TYPE.get(stated) or _STATUS_OF_TYPE.get(str(fields.get("type"))) or 500
+
+
 def _classify(status: int, words: str) -> tuple[Code, bool]:
-    if status == 402 or any(sign in words for sign in _NO_CREDIT):
-        return Code.AUTH, False
-    if status == 429:
+    if any(sign in words for sign in _CREDIT_IN_USE):
         return Code.RATE_LIMIT, True
-    if status == 413 or any(sign in words for sign in _FULL_WINDOW):
+    if status == 402 or any(sign in words for sign in (*_NO_CREDIT, *_BAD_KEY)):
+        return Code.AUTH, False
+    # One request that is over a whole minute's allowance gets no further by waiting.
+    if status == 429 and "request too large" not in words:
+        return Code.RATE_LIMIT, True
+    if status == 413 or (status not in (401, 403, 408, 504) and _FULL_WINDOW.search(words)):
         return Code.CONTEXT_LENGTH, False
     if status == 404 or any(sign in words for sign in _UNKNOWN_MODEL):
         return Code.MODEL_NOT_FOUND, False

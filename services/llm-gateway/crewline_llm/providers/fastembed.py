@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from typing import Any, TypeVar
 
+from crewline_llm.catalog.prices import Prices, Tariff
 from crewline_llm.providers.dialect import Fetch
 from crewline_llm.providers.errors import BadRequestError, Code, ProviderError
 from crewline_llm.providers.table import Provider
@@ -22,7 +23,7 @@ _worker = ThreadPoolExecutor(1, thread_name_prefix="fastembed")
 
 async def list_models(provider: Provider, fetch: Fetch) -> list[ListedModel]:
     return [
-        ListedModel(name, input_price=0, output_price=0, supports_embeddings=True)
+        ListedModel(name, tariff=Tariff(Prices(0, 0)), supports_embeddings=True)
         for name in await _off_the_loop(_names)
     ]
 

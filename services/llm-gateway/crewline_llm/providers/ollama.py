@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from crewline_llm.catalog.prices import Prices, Tariff
 from crewline_llm.providers.dialect import Fetch, Reader, new_call_id, tool_call
 from crewline_llm.providers.errors import BadRequestError, refusal
 from crewline_llm.providers.request import (
@@ -13,6 +14,7 @@ from crewline_llm.providers.request import (
     arguments_of,
     inline_image,
     parts_of,
+    require_carried,
     stop_sequences,
 )
 from crewline_llm.providers.table import Provider
@@ -31,24 +33,30 @@ CHAT_PATH = "/api/chat"
 DEFAULT_WINDOW = 32_768
 """Ollama allocates the whole window up front, and a model's largest rarely fits in memory."""
 
-_SAMPLING = ("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
+_SAMPLING = (
+    *("temperature", "top_p", "top_k", "min_p", "typical_p", "seed"),
+    *("frequency_penalty", "presence_penalty", "repeat_penalty", "repeat_last_n"),
+)
+_CARRIED = {*_SAMPLING, "tools", "stop", "response_format", "reasoning_effort"}
 
 
-def headers(provider: Provider, key: str | None) -> dict[str, str]:
-    return {"Authorization": f"Bearer {key}"} if key else {}
+def headers(provider: Provider, target: Target) -> dict[str, str]:
+    return {"Authorization": f"Bearer {target.key}"} if target.key else {}
 
 
 def chat_body(provider: Provider, target: Target, request: Json, limit: int | None) -> Json:
+    no_tools = request.get("tool_choice") == "none"
+    require_carried(request, _CARRIED | {"tool_choice"} if no_tools else _CARRIED, "Ollama's API")
     options = {name: request.get(name) for name in _SAMPLING} | {
         "stop": stop_sequences(request),
         "num_ctx": target.context_window or DEFAULT_WINDOW,
         "num_predict": limit,
     }
-    effort = request.get("reasoning_effort")
+    effort = request.get("reasoning_effort") or target.effort
     return _stated(
         model=target.model,
         messages=_messages(request["messages"]),
-        tools=None if request.get("tool_choice") == "none" else request.get("tools"),
+        tools=None if no_tools else request.get("tools"),
         stream=bool(request.get("stream")),
         format=_format(request.get("response_format")),
         think=False if effort == "none" else effort,
@@ -80,6 +88,7 @@ def _messages(messages: list[Json]) -> list[Json]:
             _stated(
                 role="system" if message["role"] in SYSTEM_ROLES else message["role"],
                 content="\n".join(part["text"] for part in parts if part["type"] == "text"),
+                thinking=message.get("reasoning"),
                 images=[_image(part) for part in parts if part["type"] == "image_url"] or None,
                 tool_calls=[_call(call) for call in calls] or None,
                 tool_call_id=answers,
@@ -137,7 +146,7 @@ class LineReader(Reader):
         return {"index": index, **tool_call(call_id, function["name"], arguments)}
 
     def _finish(self, line: Json) -> None:
-        self.complete = True
+        self.complete = self.ended = True
         stopped = "tool_calls" if self.tool_calls else "stop"
         self.finish_reason = "length" if line.get("done_reason") == "length" else stopped
         if "prompt_eval_count" in line or "eval_count" in line:  # A zero is left out.
@@ -166,8 +175,7 @@ def _model(row: Json, shown: Json) -> ListedModel:
     return ListedModel(
         name=row["name"],
         context_window=min(window, largest or window),
-        input_price=price,
-        output_price=price,
+        tariff=Tariff(Prices(price, price)),
         supports_tool_calling=can("tools"),
         supports_vision=can("vision"),
         supports_reasoning=can("thinking"),

@@ -1,26 +1,35 @@
 """OpenAI's chat completions, which most providers speak. Replies are forwarded as they came."""
 
 import re
-from decimal import Decimal
+from io import StringIO
 from typing import Any
 
 import orjson
 
 from crewline_llm.providers.dialect import Fetch, Reader
 from crewline_llm.providers.errors import refusal
-from crewline_llm.providers.request import LIMIT_FIELDS
+from crewline_llm.providers.openai_usage import read_usage
+from crewline_llm.providers.request import LIMIT_FIELDS, asks_for_reasoning
+from crewline_llm.providers.state import extras_of, is_opaque, merged
 from crewline_llm.providers.table import Provider
-from crewline_llm.providers.types import Embeddings, Json, Target, Usage, count, label, section
+from crewline_llm.providers.types import Embeddings, Json, Target, Usage
 
 CHAT_PATH = "/chat/completions"
 
-# On this endpoint these refuse tools unless reasoning is off, and it is on by default.
-_TOOLS_OR_REASONING = re.compile(r"gpt-(5\.[6-9]|[6-9])")
-_FINISH_REASONS = ("stop", "length", "tool_calls", "content_filter")
+# On this endpoint these refuse tools unless reasoning is off.
+_TOOLS_OR_REASONING = re.compile(r"gpt-(5\.[46-9]|[6-9])")
+_FINISH_REASONS = {
+    "tool_calls": re.compile(r"tool_calls"),
+    "length": re.compile(r"length|max_tokens|model_length|model_context_window_exceeded", re.I),
+    "content_filter": re.compile(r"content_filter|refusal|safety|sensitive|prohibited", re.I),
+}
+# DeepSeek's word for a reply that it gave up on.
+_FAILURES = ("error", "insufficient_system_resource")
+_READ_BY_NAME = {"role", "content", "tool_calls", "refusal", "reasoning", "reasoning_details"}
 
 
-def headers(provider: Provider, key: str | None) -> dict[str, str]:
-    sent = {"Authorization": f"Bearer {key}"} if key else {}
+def headers(provider: Provider, target: Target) -> dict[str, str]:
+    sent = {"Authorization": f"Bearer {target.key}"} if target.key else {}
     if provider.hub:
         sent["X-OpenRouter-Metadata"] = "enabled"
     return sent
@@ -35,29 +44,54 @@ def chat_body(provider: Provider, target: Target, request: Json, limit: int | No
     options = body.pop("stream_options", None) or {}
     if body.get("stream") and provider.include_usage:
         body["stream_options"] = {**options, "include_usage": True}
-    if provider.name == "openai" and body.get("tools") and _TOOLS_OR_REASONING.match(target.model):
-        body.setdefault("reasoning_effort", "none")
+    if not asks_for_reasoning(request):
+        body |= _reasoning(provider, target, bool(body.get("tools")))
     if provider.hub and target.routing:
         asked = body.get("provider")
         body["provider"] = {**(asked if isinstance(asked, dict) else {}), "sort": target.routing}
     body["messages"] = [
-        _own_reasoning(provider, message) if "reasoning_details" in message else message
+        _acceptable(provider, message) if message["role"] == "assistant" else message
         for message in body["messages"]
     ]
     return body
 
 
-def _own_reasoning(provider: Provider, message: Json) -> Json:
-    """A history may outlive its binding, and a provider refuses another's reasoning blocks."""
-    message = dict(message)
-    details = message.pop("reasoning_details") or []
-    own = [detail for detail in details if str(detail.get("type")).startswith("reasoning.")]
-    if own and provider.name != "openai":
-        message["reasoning_details"] = own
+def _reasoning(provider: Provider, target: Target, tools: bool) -> Json:
+    if provider.responses and tools and _TOOLS_OR_REASONING.match(target.model):
+        return {"reasoning_effort": "none"}
+    if not target.effort:
+        return {}
+    if provider.hub:
+        return {"reasoning": {"effort": target.effort}}
+    if provider.name == "deepseek" and target.effort == "none":
+        return {"thinking": {"type": "disabled"}}
+    return {"reasoning_effort": target.effort}
+
+
+def _acceptable(provider: Provider, message: Json) -> Json:
+    """A history may outlive its binding, and a provider refuses another's reasoning."""
+    if "reasoning_details" in message:
+        message = dict(message)
+        details = message.pop("reasoning_details") or []
+        if own := [each for each in details if str(each.get("type")).startswith("reasoning.")]:
+            message["reasoning_details"] = own
+    if refused := provider.refused_fields:
+        message = {field: value for field, value in message.items() if field not in refused}
+        if "extra_content" in refused and (calls := message.get("tool_calls")):
+            message["tool_calls"] = [
+                {field: value for field, value in call.items() if field not in refused}
+                for call in calls
+            ]
+    if provider.mend_call and message.get("tool_calls"):
+        return provider.mend_call(message)
     return message
 
 
 class ChatReader(Reader):
+    def __init__(self, provider: Provider, target: Target) -> None:
+        super().__init__(provider, target)
+        self._renumbered: dict[int, int] = {}
+
     def read_whole(self, body: Any) -> Json:
         self._read_envelope(body)
         choice = body["choices"][0]
@@ -69,12 +103,10 @@ class ChatReader(Reader):
     def read_lines(self, lines: list[bytes], chunks: list[bytes]) -> None:
         for line in lines:
             if not line.startswith(b"data:"):
-                if line.startswith(b'{"error"'):  # A 200 that holds an error and no stream.
-                    self._read_envelope(orjson.loads(line))
                 continue
             data = line[5:].strip()
             if data == b"[DONE]":
-                self.complete = True
+                self.complete = self.ended = True
             elif data:
                 chunk = orjson.loads(data)
                 choices = chunk.get("choices")
@@ -98,35 +130,57 @@ class ChatReader(Reader):
     def _read_choice(self, choice: Json, delta: Json) -> None:
         if content := delta.get("content"):
             self.text.append(content if isinstance(content, str) else _text_of(content))
-        if reasoning := delta.get("reasoning") or delta.get("reasoning_content"):
-            self.reasoning.append(str(reasoning))
-        if details := delta.get("reasoning_details"):
-            for detail in details:
-                self._add_detail(detail)
-        if calls := delta.get("tool_calls"):
-            for call in calls:
-                self._add_fragment(call)
+        if len(delta) > bool(content):
+            self._read_the_rest(delta)
         if reason := choice.get("finish_reason"):
-            if reason == "error":
-                raise refusal(self.provider.name, None, choice.get("error") or "generation failed")
-            self.finish_reason = reason if reason in _FINISH_REASONS else "stop"
+            if reason in _FAILURES:
+                raise refusal(self.provider.name, None, choice.get("error") or reason)
+            known = (name for name, words in _FINISH_REASONS.items() if words.match(reason))
+            self.finish_reason = next(known, "stop")
+            if self.finish_reason == "content_filter" and not self.refusal:
+                own_word = choice.get("native_finish_reason") or reason
+                self.add_refusal(f"Its provider stopped the reply ({own_word}).")
             # Some servers close without `[DONE]`; a finish reason says that nothing is missing.
             self.complete = True
+
+    def _read_the_rest(self, delta: Json) -> None:
+        if reasoning := delta.get("reasoning") or delta.get("reasoning_content"):
+            self.reasoning.append(str(reasoning))
+        for detail in delta.get("reasoning_details") or ():
+            self._add_piece(detail)
+        for call in delta.get("tool_calls") or ():
+            self._add_fragment(call)
+        self.add_refusal(delta.get("refusal"))
+        for field in filter(is_opaque, delta.keys() - _READ_BY_NAME):
+            if isinstance(value := delta[field], str):
+                self.opaque.setdefault(field, StringIO()).write(value)
+            elif value is not None:
+                self.opaque[field] = merged(self.opaque.get(field), value)
 
     def _add_fragment(self, call: Json) -> None:
         index, function = call.get("index"), call.get("function") or {}
         if index is None:  # Unnumbered: a name opens a call, and a fragment continues the last.
-            index = len(self.tool_calls) - (0 if function.get("name") else 1)
+            number = len(self.tool_calls) - (0 if function.get("name") else 1)
+        else:
+            number = self._renumbered.get(index) or int(index)
+            open_id = self.tool_calls.get(number, {}).get("id")
+            # Gemini gives every call the index 0.
+            if open_id and function.get("name") and (call.get("id") or open_id) != open_id:
+                number = self._renumbered[index] = max(self.tool_calls) + 1
         arguments = function.get("arguments") or ""
         if not isinstance(arguments, str):
             arguments = orjson.dumps(arguments).decode()
-        self.add_to_call(index, call.get("id"), function.get("name"), arguments)
+        joined = self.add_to_call(number, call.get("id"), function.get("name"), arguments)
+        joined["extras"] = merged(joined["extras"], extras_of(call))
 
-    def _add_detail(self, detail: Json) -> None:
+    def _add_piece(self, detail: Json) -> None:
         """A reasoning block streams in pieces, and is only taken back whole."""
+        self.steps += 1
         last = self.reasoning_details[-1] if self.reasoning_details else {}
         field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail["type"])
-        if field and all(last.get(key) == detail.get(key) for key in ("type", "index")):
+        same = all(last.get(key) == detail.get(key) for key in ("type", "index"))
+        # A signature closes its block, even where the next has the same index.
+        if field and same and not (last.get("signature") and detail.get(field)):
             joined = (last.get(field) or "") + (detail.get(field) or "")
             last.update({key: value for key, value in detail.items() if value}, **{field: joined})
         else:
@@ -134,7 +188,7 @@ class ChatReader(Reader):
 
     def _read_envelope(self, body: Json) -> None:
         read_usage(self.provider, body, self.usage)
-        if body.get("error"):
+        if body.get("error") or "error" in (body.get("object"), body.get("type")):
             raise refusal(self.provider.name, None, body)
 
 
@@ -143,38 +197,6 @@ reader = ChatReader
 
 def _text_of(parts: list[Json]) -> str:
     return "".join(part["text"] for part in parts if part["type"] == "text")
-
-
-def read_usage(provider: Provider, body: Json, usage: Usage) -> None:
-    usage.generation_id = label(body.get("id")) or usage.generation_id
-    usage.resolved_model = label(body.get("model")) or usage.resolved_model
-    if provider.hub:
-        usage.upstream_provider = _upstream(body) or usage.upstream_provider
-    said = body.get("usage")
-    if not isinstance(said, dict) or not said:
-        return
-    usage.input_tokens = count(said.get("prompt_tokens"))
-    usage.output_tokens = count(said.get("completion_tokens"))
-    prompt = section(said, "prompt_tokens_details")
-    # Some servers, Together among them, put the details beside the totals.
-    usage.cached_input_tokens = count(prompt.get("cached_tokens", said.get("cached_tokens")))
-    usage.cache_write_tokens = count(prompt.get("cache_write_tokens"))
-    completion = section(said, "completion_tokens_details")
-    usage.reasoning_tokens = count(completion.get("reasoning_tokens", said.get("reasoning_tokens")))
-    cost: Any = said.get("cost")
-    # With the user's own key behind the hub, `cost` is only the hub's fee.
-    trusted = provider.hub and not said.get("is_byok") and type(cost) in (int, float)
-    if trusted and 0 <= cost < 1e9:
-        usage.stated_cost_usd = Decimal(str(cost))
-
-
-def _upstream(body: Json) -> str | None:
-    match body.get("openrouter_metadata"):
-        case {"endpoints": {"available": list(endpoints)}}:
-            for endpoint in endpoints:
-                if isinstance(endpoint, dict) and endpoint.get("selected"):
-                    return label(endpoint.get("provider"))
-    return label(body.get("provider"))
 
 
 async def embed(

@@ -1,6 +1,7 @@
 """The gateway's chat request: OpenAI's shape as a dict, so that unknown fields pass through."""
 
 import re
+from collections.abc import Set
 from contextlib import suppress
 from typing import Any
 
@@ -15,8 +16,6 @@ MAX_OUTPUT_TOKENS = 10_000_000
 LIMIT_FIELDS = ("max_completion_tokens", "max_tokens")
 SYSTEM_ROLES = ("system", "developer")
 ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool")
-
-_SHORT_CACHE = ({"type": "ephemeral"}, {"type": "ephemeral", "ttl": "5m"})
 
 # Fields that let a call cost more than its tokens at the catalogue's prices, which is all
 # that a hold covers: the values that are harmless, and what the others would do.
@@ -38,7 +37,37 @@ _BEYOND_THE_HOLD: dict[str, tuple[tuple[object, ...], str]] = {
     "web_search_options": ((), "is billed by the search"),
     "plugins": (([],), "is billed on top of the tokens"),
     "safety_model": ((), "is billed on top of the tokens"),
-    "cache_control": (_SHORT_CACHE, "for an hour is billed at other prices"),
+}
+# Fields that leave the answer as it is, so a provider that has no place for them can do without.
+_BESIDE_THE_ANSWER = {
+    *("model", "messages", "stream", "stream_options", "user", "metadata", "store", "usage"),
+    *("safety_identifier", "prompt_cache_key", "prompt_cache_retention", "session_id", "trace"),
+    *("cache_control", "cache_prompt", "provider", *LIMIT_FIELDS, *_BEYOND_THE_HOLD),
+}
+# The values with which a field asks for nothing.
+_NEUTRAL: dict[str, tuple[object, ...]] = {
+    "temperature": (1,),
+    "top_p": (1,),
+    "frequency_penalty": (0,),
+    "presence_penalty": (0,),
+    "logprobs": (False,),
+    "top_logprobs": (0,),
+    "parallel_tool_calls": (True,),
+    "tool_choice": ("auto",),
+    "verbosity": ("medium",),
+    "response_format": ({"type": "text"},),
+}
+# With these, all the fields that are known to cost nothing but tokens.
+_FREE = {
+    *_BESIDE_THE_ANSWER,
+    *_NEUTRAL,
+    *("tools", "functions", "function_call", "stop", "seed", "logit_bias", "transforms"),
+    *("reasoning_effort", "reasoning", "thinking", "include_reasoning", "reasoning_format"),
+    *("enable_thinking", "thinking_budget", "chat_template_kwargs", "random_seed"),
+    *("top_k", "top_a", "min_p", "typical_p", "repetition_penalty", "repeat_penalty"),
+    *("repeat_last_n", "mirostat", "mirostat_tau", "mirostat_eta", "min_tokens", "ignore_eos"),
+    *("stop_token_ids", "skip_special_tokens", "grammar", "json_schema", "structured_outputs"),
+    *("guided_json", "guided_regex", "guided_choice", "guided_grammar"),
 }
 
 
@@ -78,6 +107,36 @@ def check_request(request: Json) -> None:
 def output_limit(request: Json) -> int | None:
     """The caller's own limit, under either of its names."""
     return request.get("max_completion_tokens") or request.get("max_tokens")
+
+
+def unknown_field(request: Json) -> str:
+    """One that may be billed on top of the tokens, for all that is known of it."""
+    return min(
+        (field for field in request.keys() - _FREE if request[field] is not None), default=""
+    )
+
+
+def uncarried(request: Json, carried: Set[str]) -> list[str]:
+    """The fields that would change the answer, and aren't among those that a dialect carries."""
+    return [
+        field
+        for field in sorted(request.keys() - carried - _BESIDE_THE_ANSWER)
+        if request[field] not in (None, [], {}, *_NEUTRAL.get(field, ()))
+    ]
+
+
+def require_carried(request: Json, carried: Set[str], api: str) -> None:
+    for field in uncarried(request, carried):
+        raise BadRequestError(f"{api} has nothing like `{field[:60]}`. Leave it out.", field[:60])
+
+
+def asked(request: Json, field: str) -> Any:
+    """The field's value, or None where it asks for nothing."""
+    return None if request.get(field) in _NEUTRAL[field] else request.get(field)
+
+
+def asks_for_reasoning(request: Json) -> bool:
+    return any(map(request.get, ("reasoning_effort", "reasoning", "thinking")))
 
 
 def opening_length(messages: list[Json]) -> int:
@@ -124,7 +183,7 @@ def _message_fault(message: Any) -> tuple[str, str] | None:
     if not isinstance(content, str | None) and not (
         isinstance(content, list) and all(map(_is_part, content))
     ):
-        return ".content", "text, or a list of text and image_url parts, cached for 5m at most"
+        return ".content", "text, or a list of text and image_url parts"
     if message["role"] == "tool" and not isinstance(message.get("tool_call_id"), str):
         return ".tool_call_id", "the id of the call that it answers"
     calls = message.get("tool_calls")
@@ -140,7 +199,7 @@ def _is_part(part: Any) -> bool:
     """Files, sound and video have prices of their own, or a size that the request doesn't show."""
     match part:
         case {"type": "text", "text": str()} | {"type": "image_url", "image_url": {"url": str()}}:
-            return "cache_control" not in part or part["cache_control"] in _SHORT_CACHE
+            return True
         case {"type": "refusal"}:
             return True
     return False

@@ -1,4 +1,4 @@
-"""Prices, windows and tool support for the providers whose lists don't state them."""
+"""Prices, windows and capabilities for the providers whose lists don't state them."""
 
 import asyncio
 import json
@@ -6,36 +6,61 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
+import structlog
+from cachetools.func import ttl_cache
+
+from crewline_llm.catalog.prices import Tariff
+from crewline_llm.providers.profiles import reasoning_of
 from crewline_llm.providers.table import Provider
 from crewline_llm.providers.types import Json, ListedModel
 
+PUBLISHED_PRICES = "https://genai-prices.pydantic.dev/v1/prices"
+
 _SCRIPT = Path(__file__).with_name("price_sheet.py")
-_CALLS_TOOLS = re.compile(r"claude-|gpt-|o\d")
-# OpenAI lists these beside its chat models, but they take no tools on the chat endpoint.
-_OTHER_KINDS = re.compile(r"audio|realtime|live|transcribe|tts|image|search|instruct|codex|-pro")
+_CALLS_TOOLS = re.compile(
+    r"claude-|gpt-|o\d|codex|gemini-|deepseek-|grok-|openai/gpt-oss|qwen/|moonshotai/|minimaxai/"
+    r"|meta-models/|(meta-llama/)?llama-[34]"
+)
+# These are listed beside the chat models, but take none of a caller's tools.
+_OTHER_KINDS = re.compile(
+    r"audio|realtime|live|transcribe|tts|imag|search|turbo-instruct|embedding|voice|multi-agent"
+)
+
+log = structlog.get_logger()
 
 
-async def with_shipped_data(provider: Provider, models: list[ListedModel]) -> list[ListedModel]:
-    if not provider.shipped_prices:
+async def with_shipped_data(
+    provider: Provider, models: list[ListedModel], prices_url: str
+) -> list[ListedModel]:
+    """What is published at `prices_url`, if there is one, comes before the package's own data."""
+    if not provider.price_sheet:
         return models
-    sheets = await asyncio.to_thread(_sheets, provider.name, tuple(model.name for model in models))
-    return [_filled(model, sheets.get(model.name, {})) for model in models]
+    names = tuple(model.name for model in models)
+    sheets = await asyncio.to_thread(_sheets, provider.price_sheet, names, prices_url)
+    return [_filled(provider, model, sheets.get(model.name)) for model in models]
 
 
-@lru_cache(maxsize=8)
-def _sheets(provider: str, names: tuple[str, ...]) -> Json:
-    command = [sys.executable, "-P", str(_SCRIPT), provider]
-    sheets: Json = json.loads(subprocess.check_output(command, input=json.dumps(names).encode()))
+@ttl_cache(maxsize=16, ttl=3600)
+def _sheets(provider_id: str, names: tuple[str, ...], prices_url: str) -> Json:
+    command = [sys.executable, "-P", str(_SCRIPT), provider_id, prices_url]
+    done = subprocess.run(
+        command, input=json.dumps(names), capture_output=True, text=True, check=True
+    )
+    if done.stderr:
+        log.warning("using the shipped prices", reason=done.stderr.strip()[-200:])
+    sheets: Json = json.loads(done.stdout)
     return sheets
 
 
-def _filled(model: ListedModel, sheet: Json) -> ListedModel:
-    known = {field: value for field, value in sheet.items() if getattr(model, field) is None}
-    if model.context_window and "context_window" in sheet:
-        known["context_window"] = min(model.context_window, sheet["context_window"])
+def _filled(provider: Provider, model: ListedModel, sheet: Json | None) -> ListedModel:
+    if sheet:
+        model = replace(model, context_window=model.context_window or sheet["context_window"])
+        if not model.tariff.prices.known:
+            model = replace(model, tariff=Tariff.from_json(sheet["tariff"]))
     if model.supports_tool_calling is None and _CALLS_TOOLS.match(model.name):
-        known["supports_tool_calling"] = not _OTHER_KINDS.search(model.name)
-    return replace(model, **known)
+        model = replace(model, supports_tool_calling=not _OTHER_KINDS.search(model.name))
+    if model.supports_reasoning is None and (profile := reasoning_of(provider.name, model.name)):
+        model = replace(model, supports_reasoning=profile.thinks)
+    return model

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from crewline_llm.catalog.prices import Tariff
+
 Json = dict[str, Any]
 
 
@@ -18,6 +20,10 @@ class Target:
     routing: str | None = None
     """`price`, `throughput` or `latency`; sent only to a provider that routes."""
     context_window: int | None = None
+    effort: str | None = None
+    """How hard to reason, in a word that the model takes, unless the request says."""
+    account: str | None = None
+    """The provider's own workspace, for a key that can act in several."""
 
     def __repr__(self) -> str:
         return f"Target({self.provider}/{self.model})"
@@ -33,10 +39,17 @@ class Usage:
     """Part of `input_tokens`."""
     cache_write_tokens: int | None = None
     """Part of `input_tokens`."""
+    cache_write_1h_tokens: int | None = None
+    """Part of `cache_write_tokens`."""
     reasoning_tokens: int | None = None
     """Part of `output_tokens`."""
+    reasoning_beside: bool = False
+    """It was counted apart from the output, so the output limit may not have bounded it."""
+    searches: int | None = None
+    doubtful: bool = False
+    """The counts didn't add up, or tell of something that the catalogue has no price for."""
     stated_cost_usd: Decimal | None = None
-    """Set only when it can be trusted: OpenRouter's, finite, not negative and not BYOK."""
+    """Set only where it is the whole charge, from a provider that is known to state it."""
     upstream_provider: str | None = None
     resolved_model: str | None = None
     generation_id: str | None = None
@@ -66,7 +79,7 @@ class Embeddings:
 
 @dataclass(frozen=True, slots=True)
 class ListedModel:
-    """A model as its provider describes it. Prices are micro-USD per million tokens.
+    """A model as its provider describes it.
 
     None is silence: an unknown price, or a capability that keeps its stored value.
     """
@@ -75,10 +88,7 @@ class ListedModel:
     display_name: str | None = None
     context_window: int | None = None
     max_output_tokens: int | None = None
-    input_price: int | None = None
-    output_price: int | None = None
-    cache_read_price: int | None = None
-    cache_write_price: int | None = None
+    tariff: Tariff = Tariff()  # noqa: RUF009
     supports_tool_calling: bool | None = None
     supports_vision: bool | None = None
     supports_reasoning: bool | None = None

@@ -63,7 +63,6 @@ def test_what_would_defeat_the_hold_is_refused(post, bound_model):
         {"plugins": [{"id": "web"}]},
         {"tools": [{"type": "openrouter:web_search"}]},
         saying(type="file", file={"file_id": "file-1"}),
-        saying(type="text", text="Hi", cache_control={"type": "ephemeral", "ttl": "1h"}),
     ]:
         status, error = post(body)
         assert status == 400

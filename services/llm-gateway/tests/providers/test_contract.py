@@ -8,7 +8,7 @@ import pytest
 from openai.lib.streaming.chat import ChatCompletionStreamState
 from openai.types.chat import ChatCompletionChunk
 
-from crewline_llm.providers import PROVIDERS, ProviderError, Providers
+from crewline_llm.providers import PROVIDERS, ProviderError, Providers, attempt
 from crewline_standin import Fault, Model, Reply, Usage, call
 
 TOOLS = [{"type": "function", "function": {"name": "look", "parameters": {"type": "object"}}}]
@@ -22,9 +22,9 @@ def provider(request):
     return request.param
 
 
-async def failure(attempt):
+async def failure(asking):
     with pytest.raises(ProviderError) as caught:
-        await attempt
+        await asking
     return caught.value
 
 
@@ -81,7 +81,7 @@ async def test_the_output_limit_reaches_the_provider(upstream, model, provider):
     model.script("word " * 100)
     await upstream.chat(provider, max_output=5, stream=True)
     assert upstream.attempt.finish_reason == "length"
-    await upstream.chat(provider, max_output=5, max_tokens=7)
+    await upstream.chat(provider, max_output=7, max_tokens=4000)
     await upstream.chat(provider, max_completion_tokens=9, max_tokens=4000)
     assert [request.output_limit for request in model.requests] == [5, 7, 9]
 
@@ -119,7 +119,7 @@ async def test_an_error_never_repeats_the_key(upstream, model, provider):
 
 @pytest.mark.rule("CL-07", "CL-01")
 async def test_an_unreachable_provider_costs_nothing_and_a_lost_reply_may(
-    upstream, model, provider
+    upstream, model, provider, monkeypatch
 ):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -127,16 +127,47 @@ async def test_an_unreachable_provider_costs_nothing_and_a_lost_reply_may(
         error = await failure(upstream.chat(provider, target=target))
     assert (error.code, error.transient, upstream.attempt.billable) == ("connection", True, False)
 
-    model.fail(Fault())
-    error = await failure(upstream.chat(provider))
-    assert (error.code, error.transient, upstream.attempt.billable) == ("connection", True, True)
+    for at_once in (True, False):
+        monkeypatch.setattr(attempt, "AT_ONCE_SECONDS", 600 * at_once)
+        for fault in (Fault(), Fault(body=b""), Fault(504)):
+            model.fail(fault)
+            error = await failure(upstream.chat(provider))
+            assert (error.transient, upstream.attempt.billable) == (True, not at_once), fault
+
+
+@pytest.mark.rule("CL-01")
+@each_way
+async def test_a_refusal_inside_a_200_costs_nothing(upstream, model, provider, stream):
+    model.script("Never said.")
+    pretty = json.dumps({"error": {"code": 429, "message": "Slow down."}}, indent=2).encode()
+    faults = [Fault(body=pretty)]
+    if stream:  # As the first event, and after one that only opens the reply.
+        faults += [Fault(529, after_frames=n) for n in ((0,) if provider == "ollama" else (0, 1))]
+    for fault in faults[provider == "ollama" and stream :]:
+        model.fail(fault)
+        error = await failure(upstream.chat(provider, stream=stream))
+        assert (error.transient, upstream.attempt.billable, upstream.chunks) == (True, False, [])
+
+
+@pytest.mark.rule("CL-07")
+@each_way
+async def test_keep_alives_do_not_keep_a_call_alive(upstream, model, provider, stream):
+    model.script("word " * 60)
+    beats = {"anthropic": b'data: {"type": "ping"}\n\n', "ollama": b"\n"}
+    empty = b': PROCESSING\n\ndata: {"choices": [{"delta": {"content": ""}}]}\n\n'
+    beat = beats.get(provider, empty) if stream else b"\n "
+    model.fail(Fault(keep_alive=beat, after_frames=3 if stream else None))
+    upstream.providers = Providers(stall_seconds=0.1)
+    error = await failure(upstream.chat(provider, stream=stream))
+    await upstream.providers.close()
+    assert (error.code, error.transient) == ("timeout", True)
 
 
 @pytest.mark.rule("CL-07")
 async def test_silence_is_a_timeout(upstream, model, provider):
     model.script("Never sent.")
     model.hold()
-    upstream.providers = Providers(silence_timeout=0.02)
+    upstream.providers = Providers(stall_seconds=0.01)
     error = await failure(upstream.chat(provider))
     await upstream.providers.close()
     assert (error.code, upstream.attempt.billable) == ("timeout", True)

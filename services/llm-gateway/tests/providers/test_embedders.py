@@ -56,7 +56,7 @@ async def test_what_cannot_work_is_refused_before_the_network(upstream, model):
 @pytest.mark.rule("RN-190")
 async def test_fastembed_lists_free_embedding_models_and_knows_no_others(upstream):
     listed = (await upstream.models("fastembed"))["Xenova/all-MiniLM-L6-v2"]
-    assert (listed.supports_embeddings, listed.input_price) == (True, 0)
+    assert (listed.supports_embeddings, listed.tariff.prices.input) == (True, 0)
     with pytest.raises(ProviderError) as caught:
         await upstream.embed("fastembed", ["a"])
     assert caught.value.code == "model_not_found"

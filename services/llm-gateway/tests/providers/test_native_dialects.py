@@ -113,16 +113,96 @@ async def test_options_are_put_in_anthropics_words(upstream, model):
         "tool_choice": {"type": "any", "disable_parallel_tool_use": True},
         "stop_sequences": ["END"],
         "output_config": output,
+        "thinking": {"type": "adaptive"},
+        "temperature": 0.2,
     }
+
+
+@pytest.mark.rule("CL-70")
+@pytest.mark.parametrize(
+    ("provider", "field", "value"),
+    [
+        ("anthropic", "seed", 7),
+        ("anthropic", "logit_bias", {"50256": -100}),
+        ("anthropic", "frequency_penalty", 0.5),
+        ("anthropic", "logprobs", True),
+        ("anthropic", "functions", [{"name": "look"}]),
+        ("anthropic", "response_format", {"type": "grammar"}),
+        ("anthropic", "tool_choice", {"type": "allowed_tools"}),
+        ("ollama", "tool_choice", "required"),
+        ("ollama", "parallel_tool_calls", False),
+        ("ollama", "logit_bias", {"1": 5}),
+    ],
+)
+async def test_a_field_that_would_change_the_answer_never_vanishes(
+    upstream, model, provider, field, value
+):
+    with pytest.raises(BadRequestError) as caught:
+        await upstream.chat(provider, tools=TOOLS, **{field: value})
+    assert (caught.value.param, model.requests) == (field, [])
+
+
+@pytest.mark.rule("CL-70")
+@pytest.mark.parametrize("provider", ["anthropic", "ollama"])
+async def test_json_mode_arrives_and_fields_that_ask_for_nothing_are_let_go(
+    upstream, model, provider
+):
+    model.script("{}")
+    idle = {"n": 1, "presence_penalty": 0, "logprobs": False, "user": "u", "logit_bias": None}
+    await upstream.chat(provider, response_format={"type": "json_object"}, temperature=0, **idle)
+    sent = model.requests[0].body
+    assert "json" in str(sent.get("system") or sent["format"]).lower()
+    assert sent.get("options", sent)["temperature"] == 0
+
+
+@pytest.mark.rule("CL-71")
+@pytest.mark.parametrize(
+    ("name", "effort", "limit", "thinking", "config"),
+    [
+        ("claude-sonnet-5-6", "high", 8192, {"type": "adaptive"}, {"effort": "high"}),
+        ("claude-opus-4-8", "none", 8192, None, {"effort": "low"}),
+        ("claude-haiku-4-5", "medium", 32_768, {"type": "enabled", "budget_tokens": 10_000}, None),
+        ("claude-haiku-4-5", "medium", 4096, {"type": "enabled", "budget_tokens": 2048}, None),
+        ("claude-haiku-4-5", "medium", 1500, None, None),
+    ],
+)
+async def test_each_claude_is_asked_to_think_in_its_own_way(
+    upstream, model, name, effort, limit, thinking, config
+):
+    model.script("Hi")
+    await upstream.chat("anthropic", target={"model": name, "effort": effort}, max_output=limit)
+    sent = model.requests[0].body
+    assert (sent.get("thinking"), sent.get("output_config")) == (thinking, config)
+
+
+@pytest.mark.rule("CL-72")
+async def test_interleaved_thinking_goes_back_in_its_order(upstream, model):
+    thoughts = [{"type": "thinking", "thinking": word, "signature": SIGNATURE} for word in "ab"]
+    texts = [{"type": "text", "text": text} for text in ("First. ", "Then.")]
+    uses = [{"type": "tool_use", "id": name, "name": "look", "input": {}} for name in "xy"]
+    blocks = [thoughts[0], texts[0], uses[0], thoughts[1], texts[1], uses[1]]
+    model.fail(Fault(body=json.dumps({"content": blocks, "stop_reason": "tool_use"}).encode()))
+    said = await upstream.chat("anthropic")
+    model.script("Fine.", repeat=True)
+    results = [{"role": "tool", "tool_call_id": name, "content": "."} for name in "xy"]
+
+    await upstream.chat("anthropic", [HISTORY[0], said, *results])
+    await upstream.chat("anthropic", [HISTORY[0], said | {"content": "Edited."}, *results])
+
+    kept, edited = (request.body["messages"][1]["content"] for request in model.requests[1:])
+    assert kept == blocks
+    assert edited == [*thoughts, {"type": "text", "text": "Edited."}, *uses]
 
 
 @pytest.mark.rule("RN-056")
 async def test_an_anthropic_key_alone_gives_a_model_fit_for_agents(upstream, model):
-    name = PROVIDERS["anthropic"].recommended_model
+    name = PROVIDERS["anthropic"].recommended_models[0]
     model.models = [Model(name)]
     listed = (await upstream.models("anthropic"))[name]
-    assert listed.output_price > listed.cache_write_price > listed.input_price
-    assert listed.input_price > listed.cache_read_price > 0
+    assert (
+        listed.tariff.prices.output > listed.tariff.prices.cache_write > listed.tariff.prices.input
+    )
+    assert listed.tariff.prices.input > listed.tariff.prices.cache_read > 0
     assert listed.supports_tool_calling
     assert listed.context_window >= 200_000
 
@@ -168,7 +248,7 @@ async def test_ollama_reports_a_full_window_in_mid_stream(upstream, model):
 @pytest.mark.rule("RN-190", "CL-03")
 async def test_ollama_models_are_free_and_say_what_they_can_do(upstream):
     chat, embedder = (await upstream.models("ollama")).values()
-    assert (chat.input_price, chat.output_price) == (0, 0)
+    assert (chat.tariff.prices.input, chat.tariff.prices.output) == (0, 0)
     assert (chat.context_window, embedder.context_window) == (32_768, 8192)
     assert (chat.supports_tool_calling, chat.supports_embeddings) == (True, False)
     assert (embedder.supports_tool_calling, embedder.supports_embeddings) == (False, True)

@@ -3,11 +3,13 @@
 import asyncio
 import json
 import socket
+from datetime import datetime
 from decimal import Decimal
 
 import pytest
 
-from crewline_llm.providers import ProviderError, client
+from crewline_llm.catalog.prices import Tariff
+from crewline_llm.providers import PROVIDERS, ProviderError, Providers, attempt
 from crewline_standin import Fault, Model, Reply, Usage
 
 TOOLS = [{"type": "function", "function": {"name": "look"}}]
@@ -69,10 +71,18 @@ async def test_only_a_whole_count_is_a_count(upstream, model, said, kept):
         ("openrouter", {"cost": 1e300}, None),
         ("openrouter", {"cost": "NaN"}, None),
         ("openrouter", {"cost": 0.1, "is_byok": True}, None),
+        (
+            "openrouter",
+            {"cost": 0.1, "is_byok": True, "cost_details": {"upstream_inference_cost": 2}},
+            Decimal("2.1"),
+        ),
+        ("xai", {"cost_in_usd_ticks": 12_300_000}, Decimal("0.00123")),
         ("vultr", {"cost": 0.1}, None),
     ],
 )
-async def test_only_openrouter_is_believed_about_the_cost(upstream, model, provider, usage, cost):
+async def test_only_openrouter_and_xai_are_believed_about_the_cost(
+    upstream, model, provider, usage, cost
+):
     send(model, delta("stop", content="Hi"), {"choices": [], "usage": usage})
     await upstream.chat(provider, stream=True)
     assert upstream.attempt.usage.stated_cost_usd == cost
@@ -119,13 +129,6 @@ async def test_each_provider_gets_the_fields_that_it_knows(upstream, model):
     assert openai["top_a"] == together["top_a"] == {"deep": [1]}
 
 
-async def test_newer_gpt_models_get_tools_with_reasoning_off(upstream, model):
-    model.script("Hi")
-    for name, tools in [("gpt-6-sol", TOOLS), ("gpt-6-sol", []), ("gpt-5.2", TOOLS)]:
-        await upstream.chat("openai", target={"model": name}, tools=tools)
-    assert [r.body.get("reasoning_effort") for r in model.requests] == ["none", None, None]
-
-
 def fragment(index=None, call_id=None, **function):
     return {"index": index, "id": call_id, "function": function}
 
@@ -141,9 +144,14 @@ def fragment(index=None, call_id=None, **function):
             [fragment(name="f", arguments='{"x"')],
             [fragment(arguments=":1}"), fragment(name="g", arguments="{}")],
         ],
+        [
+            [fragment(0, "a", name="f", arguments='{"x":1}')],
+            [fragment(0, "b", name="g", arguments="{")],
+            [fragment(0, arguments="}")],
+        ],
         [[fragment(0, name="f", arguments={"x": 1}), fragment(1, name="g", arguments="{}")]],
     ],
-    ids=["interleaved", "unnumbered", "as objects"],
+    ids=["interleaved", "unnumbered", "all numbered 0", "as objects"],
 )
 async def test_tool_call_fragments_are_joined(upstream, model, fragments):
     chunks = [delta(tool_calls=some) for some in fragments]
@@ -175,6 +183,36 @@ async def test_an_error_inside_a_200_keeps_its_code(upstream, model, stream):
 
 
 @pytest.mark.rule("CL-07")
+@pytest.mark.parametrize(
+    ("status", "said", "code"),
+    [
+        (400, "The maximum prompt length is 131072 but the request has 140000.", "context_length"),
+        (400, "The input token count (9) exceeds the maximum number of tokens.", "context_length"),
+        (400, "Input is too long for requested model.", "context_length"),
+        (400, "Please reduce the length of the messages or completion.", "context_length"),
+        (400, "Your request exceeded model token limit: 8192", "context_length"),
+        (400, "Range of input length should be [1, 30720]", "context_length"),
+        (400, "too many tokens: size limit exceeded by 12 tokens", "context_length"),
+        (400, "The decoder prompt (length 9000) is longer than the model's.", "context_length"),
+        (429, "Request too large for gpt-5 on tokens per min (TPM).", "context_length"),
+        (429, "Too many tokens, please wait before trying again.", "rate_limit"),
+        (400, "max_tokens exceeds the limit of 4096.", "upstream"),
+        (400, "API key not valid. Please pass a valid API key.", "auth"),
+        (
+            402,
+            "This would exceed your credits given your current in-flight requests.",
+            "rate_limit",
+        ),
+    ],
+)
+async def test_a_refusal_is_known_by_its_wording(upstream, model, status, said, code):
+    model.fail(Fault(status, body=json.dumps([{"error": {"message": said}}]).encode()))
+    with pytest.raises(ProviderError) as caught:
+        await upstream.chat("gemini")
+    assert (caught.value.code, caught.value.transient) == (code, code == "rate_limit")
+
+
+@pytest.mark.rule("CL-07")
 async def test_an_empty_account_is_not_worth_a_retry(upstream, model):
     model.fail(Fault(429, "You exceeded your current quota.", code="insufficient_quota"))
     with pytest.raises(ProviderError) as caught:
@@ -184,7 +222,7 @@ async def test_an_empty_account_is_not_worth_a_retry(upstream, model):
 
 @pytest.mark.parametrize("stream", [False, True])
 async def test_an_endless_reply_is_cut_off(upstream, model, monkeypatch, stream):
-    monkeypatch.setattr(client, "MAX_REPLY_BYTES", 2**20)
+    monkeypatch.setattr(attempt, "MAX_REPLY_BYTES", 2**20)
     model.fail(Fault(body=b"x" * 2**21))
     with pytest.raises(ProviderError, match="over 1 MiB"):
         await upstream.chat("openai", stream=stream)
@@ -241,11 +279,11 @@ async def test_openrouter_lists_prices_and_capabilities(upstream, model):
         Model("auto", -1e6, -1e6),
     ]
     paid, free, auto = (await upstream.models("openrouter")).values()
-    assert (paid.input_price, paid.output_price) == (3_000_000, 15_000_000)
-    assert (paid.cache_read_price, paid.cache_write_price) == (300_000, None)
+    assert (paid.tariff.prices.input, paid.tariff.prices.output) == (3_000_000, 15_000_000)
+    assert (paid.tariff.prices.cache_read, paid.tariff.prices.cache_write) == (300_000, None)
     assert (paid.supports_vision, paid.generates_image) == (True, False)
     assert (paid.supports_tool_calling, free.supports_tool_calling) == (True, False)
-    assert (free.input_price, auto.input_price) == (0, None)
+    assert (free.tariff.prices.input, auto.tariff.prices.input) == (0, None)
 
 
 @pytest.mark.rule("RN-056")
@@ -266,7 +304,11 @@ async def test_openrouter_lists_prices_and_capabilities(upstream, model):
 async def test_each_listing_is_read_in_its_own_shape(upstream, model, provider, listing, price):
     answer(model, listing)
     [listed] = await upstream.providers.list_models(upstream.target(provider))
-    assert (listed.name, listed.input_price, listed.supports_tool_calling) == ("m", price, None)
+    assert (listed.name, listed.tariff.prices.input, listed.supports_tool_calling) == (
+        "m",
+        price,
+        None,
+    )
 
 
 @pytest.mark.rule("RN-056")
@@ -274,8 +316,50 @@ async def test_openai_gets_prices_windows_and_tools_from_shipped_data(upstream, 
     names = ["gpt-5.2", "gpt-5.4", "gpt-image-1", "unheard-of"]
     answer(model, {"data": [{"id": name} for name in names]})
     plain, tiered, image, unknown = (await upstream.models("openai")).values()
-    assert plain.output_price > plain.input_price > plain.cache_read_price > 0
+    assert (
+        plain.tariff.prices.output > plain.tariff.prices.input > plain.tariff.prices.cache_read > 0
+    )
     assert (plain.context_window, plain.supports_tool_calling) == (400_000, True)
-    assert tiered.context_window <= 272_000
+    assert (tiered.context_window, tiered.tariff.first_tier) == (1_050_000, 272_000)
     assert image.supports_tool_calling is False
-    assert (unknown.input_price, unknown.supports_tool_calling) == (None, None)
+    assert (unknown.tariff.prices.input, unknown.supports_tool_calling) == (None, None)
+
+
+@pytest.mark.rule("RN-056")
+@pytest.mark.parametrize("provider", [name for name, row in PROVIDERS.items() if row.price_sheet])
+async def test_every_recommended_model_is_priced_and_fit_for_agents(upstream, model, provider):
+    names = PROVIDERS[provider].recommended_models
+    prefix = "models/" if provider == "gemini" else ""
+    answer(model, {"data": [{"id": prefix + name} for name in names]})
+    listed = await upstream.models(provider)
+    assert tuple(listed) == names
+    for each in listed.values():
+        assert each.tariff.prices.known and each.supports_tool_calling and each.supports_reasoning
+
+
+@pytest.mark.rule("RN-056", "CL-02")
+async def test_published_prices_come_before_the_shipped_ones(upstream, model):
+    peak = {"start_time": "01:00:00Z", "end_time": "04:00:00Z"}
+    prices = [
+        {"prices": {"input_mtok": 9, "output_mtok": 9}},
+        {"constraint": {"start_date": "2020-01-01"}, "prices": {"input_mtok": 1, "output_mtok": 2}},
+        {"constraint": peak, "prices": {"input_mtok": 3, "output_mtok": 4}},
+        {"constraint": {"start_date": "2999-01-01"}, "prices": {"input_mtok": 5, "output_mtok": 6}},
+    ]
+    new = {"id": "gpt-9", "match": {"equals": "gpt-9"}, "prices": prices}
+    published = [{"id": "openai", "name": "OpenAI", "api_pattern": "none", "models": [new]}]
+    listing = {"data": [{"id": "gpt-9"}, {"id": "gpt-5.2"}]}
+
+    async def listed(url):
+        answer(model, listing)
+        answer(model, published)
+        providers = Providers(prices_url=url)
+        found = await providers.list_models(upstream.target("openai"))
+        await providers.close()
+        return [each.tariff for each in found]
+
+    new, shipped = await listed(f"{model.url}/models")
+    times = [(2030, 1, 1, 0), (2030, 1, 1, 1), (2030, 1, 1, 4), (2999, 1, 1, 12)]
+    assert [new.at(1, datetime(*time)).input // 10**6 for time in times] == [1, 3, 1, 5]
+    assert shipped.prices.known
+    assert await listed(f"{model.url}/gone") == [Tariff(), shipped]

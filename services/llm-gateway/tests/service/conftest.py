@@ -1,3 +1,5 @@
+import json
+import urllib.error
 import urllib.request
 from functools import cached_property
 
@@ -21,7 +23,8 @@ from crewline.llm.v1.providers_pb2_grpc import ProviderServiceStub
 from crewline.llm.v1.reports_pb2_grpc import ReportServiceStub
 from crewline_common.errors import CrewlineError
 from crewline_common.payloads import unpack
-from harness.model import bind
+from crewline_standin import Fault
+from harness.model import KEY, bind, project_token
 from harness.people import unique
 
 STUBS = {
@@ -73,6 +76,33 @@ class Gateway:
             return self.chat(**fields)
         except CrewlineError as error:
             return error
+
+    @cached_property
+    def token(self):
+        return project_token(self.owner, self.project, unique("program"))
+
+    def post(self, content="Hello", **body):
+        """The status and the JSON of a whole reply from the OpenAI endpoint."""
+        url = f"{self.cluster.http_url('llm-gateway')}/v1/chat/completions"
+        data = json.dumps({"messages": [{"role": "user", "content": content}], **body}).encode()
+        request = urllib.request.Request(url, data, {"Authorization": f"Bearer {self.token}"})
+        try:
+            response = urllib.request.urlopen(request)
+        except urllib.error.HTTPError as refusal:
+            response = refusal
+        with response:
+            return response.status, json.load(response)
+
+    def sync(self, provider, *listed):
+        """Has the provider list these rows, and makes the first the workspace's model."""
+        self.rpc("SetProvider", provider=provider, key=KEY, base_url=self.model.url)
+        self.model.fail(Fault(body=json.dumps({"data": listed}).encode()))
+        self.rpc("SyncModels", providers=[provider])
+        model_id = f"{provider}/{listed[0]['id']}"
+        self.rpc("SetModelsActive", models=[model_id], active=True)
+        level = {"workspace_id": self.workspace.id, "level": "BINDING_LEVEL_WORKSPACE"}
+        self.rpc("SetBinding", model=model_id, **level)
+        return model_id
 
     def limit(self, usd, kind="project", subject="", **fields):
         kind, micros = f"LIMIT_KIND_{kind.upper()}", round(usd * 10**6)

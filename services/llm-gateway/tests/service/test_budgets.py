@@ -17,7 +17,7 @@ def costs(gateway, model):
 
     def set_cost(usd):
         tokens = round(usd * 10_000)
-        model.script(Reply("Done.", usage=Usage(10, tokens)), repeat=True)
+        model.script(Reply("Done." * bool(tokens), usage=Usage(10, tokens)), repeat=True)
         return {"max_output_tokens": tokens}
 
     return set_cost

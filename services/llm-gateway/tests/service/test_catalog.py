@@ -90,7 +90,7 @@ def test_switching_off_is_one_workspaces_and_leaves_its_bindings_working(
     model_id = gateway.bind()
     first_owners = cluster.client(WorkspaceServiceStub).ListWorkspaces(ListWorkspacesRequest())
     neighbour = {"by": cluster, "workspace_id": first_owners.workspaces[0].id}
-    assert not gateway.rpc("GetModel", model=model_id, **neighbour).model.active
+    gateway.rpc("AddModel", model=model_id, **neighbour)
 
     crewline("model", "disable", model_id)
 
@@ -101,6 +101,26 @@ def test_switching_off_is_one_workspaces_and_leaves_its_bindings_working(
         True,
     )
     assert gateway.chat().message.content == "Hello there."
+    assert gateway.rpc("GetModel", model=model_id, **neighbour).model.active
+
+
+@pytest.mark.rule("RN-052")
+def test_what_one_owner_enters_or_syncs_leaves_other_workspaces_as_they_were(
+    gateway, model, hub, name, cluster
+):
+    (ours,) = hub(Model(name, 3, 15))
+    first_owners = cluster.client(WorkspaceServiceStub).ListWorkspaces(ListWorkspacesRequest())
+    theirs = {"by": cluster, "workspace_id": first_owners.workspaces[0].id}
+
+    model.models = [Model(name, 0, 0, context=10)]
+    gateway.rpc("SetProvider", by=cluster, provider="openrouter", key=KEY, base_url=model.url)
+    gateway.rpc("SyncModels", providers=["openrouter"], **theirs)
+    gateway.rpc("AddModel", model=ours.id, prices={"input": 1}, context_window=5, **theirs)
+    gateway.rpc("RemoveProvider", by=cluster, provider="openrouter")
+
+    assert gateway.rpc("GetModel", model=ours.id, **theirs).model.prices.output == 0
+    assert gateway.rpc("GetModel", model=ours.id).model == ours
+    assert len(gateway.rpc("ListPriceChanges", model=ours.id).changes) == 1
 
 
 @pytest.mark.rule("RN-044", "RN-051")
@@ -126,9 +146,11 @@ def test_every_change_of_price_is_audited_and_sync_leaves_one_entered_by_hand(hu
 
 
 @pytest.mark.rule("RN-051")
-def test_a_model_found_with_no_price_waits_for_one_by_hand(hub, name):
+def test_a_model_found_with_no_price_takes_the_first_that_comes(hub, name):
     (found,) = hub(Model(name))
     assert (found.manual_pricing, found.prices.HasField("input")) == (True, False)
+    (found,) = hub(Model(name, 3, 15))
+    assert (found.manual_pricing, found.prices.input) == (False, 3_000_000)
 
 
 @pytest.mark.rule("RN-056")

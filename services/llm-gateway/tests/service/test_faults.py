@@ -19,9 +19,9 @@ from crewline_common.errors import CrewlineError
 from crewline_common.vault import Vault
 from crewline_llm.budgets.rules import WorstCase
 from crewline_llm.catalog.prices import Prices
-from crewline_llm.metering.books import Books
+from crewline_llm.metering.books import Books, Opening
 from crewline_llm.metering.rows import Payer, Row
-from crewline_standin import Reply, Usage
+from crewline_standin import Fault, Reply, Usage
 from harness import eventually
 from harness.model import KEY, project_token
 from harness.people import unique
@@ -38,6 +38,55 @@ def cluster(new_module_cluster):
 @pytest.fixture(scope="module")
 def second(cluster):
     return cluster.replica(FIRST)
+
+
+@pytest.fixture(scope="module")
+def hasty(cluster):
+    return cluster.replica(FIRST, {"CREWLINE_STALL_SECONDS": "1", "CREWLINE_WAIT_SECONDS": "2"})
+
+
+@pytest.mark.rule("CL-07", "CL-04")
+def test_a_stream_of_keep_alives_ends_once_and_frees_its_hold(gateway, model, hasty):
+    gateway.bind()
+    gateway.limit(1)
+    model.fail(Fault(keep_alive=b": PROCESSING\n\n"), times=3)
+
+    error = gateway.attempt(at=hasty)
+
+    assert (error.reason_name, error.metadata["transient"]) == ("PROVIDER_TIMEOUT", "true")
+    assert (len(model.requests), gateway.budget().held_micros) == (1, 0)
+
+
+@pytest.mark.rule("CL-04")
+def test_a_call_that_waits_for_holds_says_so_and_gives_up(gateway, model, hasty):
+    gateway.bind(prices=(0, 100))
+    gateway.limit(1)
+    held = model.hold()
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(gateway.chat, max_output_tokens=9000)
+        held.wait()
+        error = gateway.attempt(max_output_tokens=9000, at=hasty)
+        held.release()
+
+    assert (error.reason_name, "budget set" in error.message) == ("BUDGET_HELD", True)
+    (waiting,) = gateway.events("budget.call_waiting")
+    assert waiting.limit.held_micros == 900_000
+    assert gateway.budget().spent_micros == first.result().usage.cost_micros
+    assert gateway.budget().held_micros == 0
+
+
+@pytest.mark.rule("CL-04")
+def test_an_overrun_on_one_replica_widens_the_holds_of_another(gateway, model, second):
+    gateway.bind(prices=(0, 100))
+    gateway.limit(1)
+    model.script(Reply("Done.", usage=Usage(10, 2000)))
+    gateway.chat(max_output_tokens=100)
+    gateway.limit(0)
+
+    def needed():
+        return int(gateway.attempt(max_output_tokens=100, at=second).metadata["needed_micros"])
+
+    eventually(lambda: needed() >= 200_000)
 
 
 @pytest.mark.rule("CL-04", "CL-01")
@@ -202,7 +251,9 @@ async def test_holds_settlements_and_expiry_in_any_order_keep_the_books(gateway,
         fate = dice.choice(["billed", "billed", "unbilled", "expired", "raced", "withdrawn"])
         if fate == "expired":
             books = Books(db, lease_seconds=600)  # A replica that renews nothing.
-        holding = asyncio.ensure_future(books.hold(row, WorstCase(prices, 0, most)))
+        holding = asyncio.ensure_future(
+            books.hold(Opening(row, lambda: WorstCase(prices, 0, most)))
+        )
         if fate == "withdrawn":
             await asyncio.sleep(0)
             holding.cancel()

@@ -39,15 +39,22 @@ def hub(model):
 
 @pytest.mark.rule("RN-056")
 def test_a_key_alone_binds_the_recommended_model_at_its_shipped_price(gateway, model, ensure):
-    recommended = PROVIDERS["anthropic"].recommended_model
+    # This key has no access to the first choice.
+    recommended = PROVIDERS["anthropic"].recommended_models[1]
     model.models = [Model(recommended)]
 
-    said = ensure(ANTHROPIC_API_KEY=" sk-ant\n", ANTHROPIC_BASE_URL=model.origin)
+    said = ensure(
+        ANTHROPIC_API_KEY=" sk-ant\n",
+        ANTHROPIC_BASE_URL=model.origin,
+        ANTHROPIC_WORKSPACE_ID="wrkspc_1",
+    )
 
     assert said.startswith(f"Model: anthropic/{recommended}, at $")
     reply = gateway.chat(by=gateway.agent("dev-api"), tools=[{"name": "look"}])
     assert reply.usage.cost_micros > 0
     assert model.requests[-1].headers["x-api-key"] == "sk-ant"
+    assert model.requests[-1].headers["anthropic-workspace-id"] == "wrkspc_1"
+    assert model.requests[-1].body["thinking"] == {"type": "adaptive"}
 
 
 def test_a_named_model_is_synced_switched_on_and_kept(gateway, model, ensure, hub):

@@ -1,5 +1,7 @@
 import math
+import time
 from concurrent.futures import ThreadPoolExecutor
+from threading import Thread
 from urllib.request import Request, urlopen
 
 import psycopg
@@ -7,6 +9,7 @@ import pytest
 
 from crewline.llm.v1 import chat_pb2 as pb
 from crewline_common.errors import CrewlineError
+from crewline_llm.providers.attempt import AT_ONCE_SECONDS
 from crewline_standin import Fault, Reply, Usage, call
 from harness import eventually
 from harness.model import project_token
@@ -52,7 +55,7 @@ def test_tool_calls_and_their_results_go_both_ways(gateway, model, provider):
     [
         ((3, 15, 0.3, 3.75), Usage(12_307, 550, cached=0, cache_write=12_304), 54_399),
         ((3, 15, 0.3, 3.75), Usage(10_000, 0, cached=9_000, cache_write=0), 5_700),
-        ((3, 15), Usage(10_000, 0, cached=9_000, cache_write=500), 30_000),
+        ((3, 15), Usage(10_000, 0, cached=9_000, cache_write=500), 30_375),
         ((0.25, 0.25), Usage(1, 1), 1),
         ((0.2, 0.2), Usage(1, 1), 0),
     ],
@@ -61,7 +64,7 @@ def test_cache_tokens_have_their_own_prices_and_the_sum_is_rounded_once(
     gateway, model, prices, usage, cost
 ):
     gateway.bind("anthropic", prices=prices)
-    model.script(Reply("Done.", usage=usage))
+    model.script(Reply(usage=usage))
 
     used = gateway.chat().usage
 
@@ -127,7 +130,7 @@ def test_a_charge_that_cannot_be_trusted_gives_way_to_the_catalogue(
 
 
 @pytest.mark.rule("RN-041")
-def test_silence_is_counted_here_and_zero_is_believed(gateway, model, crewline):
+def test_silence_and_zeros_are_counted_here(gateway, model, crewline):
     gateway.bind()
     model.script(Reply("one two three four", reports_usage=False), match="silent")
     model.script(Reply("one two three four", usage=Usage(0, 0)), match="zero")
@@ -136,8 +139,8 @@ def test_silence_is_counted_here_and_zero_is_believed(gateway, model, crewline):
 
     assert (silent.estimated, silent.output_tokens) == (True, 4)
     assert 100 <= silent.input_tokens <= 110
-    assert (zero.estimated, zero.output_tokens, zero.cost_micros) == (False, 0, 0)
-    assert ["~" in line for line in crewline("usage").out.splitlines()] == [False, True, False]
+    assert (zero.estimated, zero.output_tokens, zero.cost_micros) == (True, 4, 69)
+    assert ["~" in line for line in crewline("usage").out.splitlines()] == [False, True, True]
     assert "is estimated" in crewline("spend").out
 
 
@@ -217,11 +220,11 @@ def test_transient_failures_are_retried_and_only_what_may_be_billed_has_a_row(ga
     gateway.bind()
     gateway.limit(1)
     model.fail(Fault(429, retry_after=0))
-    model.fail(Fault(504, retry_after=0))
+    model.fail(Fault(after_frames=1))
 
     assert gateway.chat().message.content == "Hello there."
 
-    assert [row.outcome for row in gateway.rows()] == ["timeout", "ok"]
+    assert [row.outcome for row in gateway.rows()] == ["connection", "ok"]
     assert gateway.budget().held_micros == 0
 
 
@@ -233,6 +236,9 @@ def test_transient_failures_are_retried_and_only_what_may_be_billed_has_a_row(ga
         (Fault(404), "PROVIDER_MODEL_NOT_FOUND", 1),
         (Fault(400, "Over the context length."), "PROVIDER_CONTEXT_LENGTH", 1),
         (Fault(503, retry_after=0), "PROVIDER_UPSTREAM", 3),
+        (Fault(529, after_frames=0), "PROVIDER_UPSTREAM", 3),
+        (Fault(), "PROVIDER_CONNECTION", 3),
+        (Fault(402, code="in_flight_budget_exhausted", retry_after=0), "PROVIDER_RATE_LIMIT", 3),
         (Fault(429, retry_after=3600), "PROVIDER_RATE_LIMIT", 1),
     ],
 )
@@ -245,9 +251,13 @@ def test_a_refusal_has_its_code_and_costs_nothing(gateway, model, fault, reason,
 
 
 @pytest.mark.rule("CL-01")
-def test_a_whole_reply_that_is_lost_is_charged_its_output_limit(gateway, model, cluster):
+def test_a_whole_reply_that_is_lost_after_a_while_is_charged_its_output_limit(
+    gateway, model, cluster
+):
     gateway.bind()
     model.fail(Fault(504, retry_after=0))
+    held = model.hold()
+    Thread(target=lambda: (held.wait(), time.sleep(AT_ONCE_SECONDS), held.release())).start()
     token = project_token(gateway.owner, gateway.project)
     body = b'{"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 700}'
     url = f"{cluster.http_url('llm-gateway')}/v1/chat/completions"

@@ -10,7 +10,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from crewline_llm.bindings.cascade import Asker, Bound, Level, Slot, area_of, lead_of, resolve
-from crewline_llm.metering.tokens import count_tokens, input_bound, text_bound
+from crewline_llm.metering.tokens import count_tokens, text_bound
 from crewline_llm.reports.questions import Period
 
 DICE = random.Random(3)
@@ -24,6 +24,9 @@ TEXTS = {
     "digits": " ".join(DICE.choices("0123456789", k=20_000)),
     "letters": " ".join(DICE.choices("abcxyz", k=20_000)),
     "short noise": "".join(DICE.choices("bcdfghjklmqvwxz", k=2000)),
+    "long noise": "".join(DICE.choices("bcdfghjklmqvwxz", k=40_000)),
+    "noisy words": "".join(DICE.choices("bcdfghjklmqvwxz   ", k=40_000)),
+    "dna": "".join(DICE.choices("acgt", k=40_000)),
 }
 
 
@@ -32,14 +35,6 @@ TEXTS = {
 def test_the_input_bound_is_above_a_tokenizers_count_but_not_far(kind):
     counted = count_tokens(TEXTS[kind])
     assert counted <= text_bound(TEXTS[kind].encode()) <= 5 * counted
-
-
-def test_an_image_is_held_by_the_piece_and_a_refusal_as_text():
-    def bound(part):
-        return input_bound({"messages": [{"role": "user", "content": [part]}]})
-
-    assert 6000 < bound({"type": "image_url", "image_url": {"url": "data:" + "A" * 10**6}}) < 6200
-    assert 500 < bound({"type": "refusal", "refusal": "N" * 500}) < 700
 
 
 @pytest.mark.rule("RN-020", "RN-072", "RN-102", "RN-703")

@@ -1,0 +1,81 @@
+"""A request, measured once for the holds of all its attempts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import orjson
+
+from crewline_llm.metering.tokens import prompt_text
+from crewline_llm.providers import BadRequestError, Json, output_limit
+from crewline_llm.providers.request import LIMIT_FIELDS, unknown_field
+
+TEMPLATE_TOKENS = 64
+TOOL_PREAMBLE_TOKENS = 600
+"""Providers add instructions of their own to a request that has tools."""
+
+_NOT_SHOWN = {"messages", "model", "stream", "stream_options", *LIMIT_FIELDS}
+_ONE_HOUR = b'"ttl":"1h"'  # In a message's own text, the quotes would be escaped.
+
+
+class Piece(NamedTuple):
+    """A message, or all that comes before the messages."""
+
+    whole: bytes
+    text: bytes
+    """Without its images."""
+    images: int = 0
+    added_tokens: int = 0
+    """What the provider puts around it."""
+
+
+@dataclass(slots=True)
+class Prompt:
+    operation: str
+    pieces: list[Piece]
+    text: Callable[[], str]
+    """As a model reads it, to count when the provider doesn't."""
+    streamed: bool = False
+    output_limit: int | None = None
+    """The caller's own."""
+    least_output: int = 0
+    """How far that may be lowered."""
+    unknown_field: str = ""
+    images: int = 0
+    caches_long: bool = False
+
+    @classmethod
+    def to_chat(cls, request: Json, least_output: int = 0) -> "Prompt":
+        added = TEMPLATE_TOKENS + (TOOL_PREAMBLE_TOKENS if request.get("tools") else 0)
+        try:
+            head = orjson.dumps({k: v for k, v in request.items() if k not in _NOT_SHOWN})
+            pieces = [Piece(head, head, 0, added), *map(_piece, request["messages"])]
+        except orjson.JSONEncodeError as error:
+            raise BadRequestError(f"The request can't be sent as JSON: {error}.") from None
+        return cls(
+            "chat",
+            pieces,
+            partial(prompt_text, request),
+            streamed=bool(request.get("stream")),
+            output_limit=output_limit(request),
+            least_output=least_output,
+            unknown_field=unknown_field(request),
+            images=sum(piece.images for piece in pieces),
+            caches_long=any(_ONE_HOUR in piece.text for piece in pieces),
+        )
+
+    @classmethod
+    def to_embed(cls, inputs: list[str]) -> "Prompt":
+        text = orjson.dumps(inputs)
+        return cls("embeddings", [Piece(text, text, 0, 2 * len(inputs))], lambda: "\n".join(inputs))
+
+
+def _piece(message: Json) -> Piece:
+    whole = orjson.dumps(message)
+    if not isinstance(parts := message.get("content"), list):
+        return Piece(whole, whole)
+    # An image's part may carry a mark for the cache.
+    texts = [{**part, "image_url": 0} if part["type"] == "image_url" else part for part in parts]
+    images = sum(part["type"] == "image_url" for part in parts)
+    return Piece(whole, orjson.dumps({**message, "content": texts}) if images else whole, images)
