@@ -8,6 +8,7 @@ import pytest
 from crewline.gates.v1.environment_pb2 import Service
 from crewline_execution.sandbox import ServiceError
 from crewline_execution.sandbox.unconfined import Unconfined
+from harness.deliveries import APPROVE, DONE, terminal, write
 from harness.environments import environment
 
 pytestmark = [pytest.mark.rule("CL-38"), pytest.mark.usefixtures("registries")]
@@ -168,3 +169,15 @@ async def test_with_no_sandbox_no_test_runs_that_could_reach_the_users_own_datab
         await new_sandbox(Unconfined(machine_toolchains)).run_tests(env, origin.commit({"a": ""}))
 
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.usefixtures("bound_model")
+def test_a_task_is_worked_on_and_tested_with_the_services_of_its_compose_file(job, model):
+    job.folder.commit({"compose.yaml": "services: {cache: {image: redis}}"})
+    model.script(terminal("redis-cli -h cache incr runs"), [write(), DONE], agent="dev-*")
+    model.script(APPROVE, agent="qa-*")
+
+    waiting = job.task("--auto", test="[ $(redis-cli -h cache incr runs) = 1 ] && sh test.sh")
+
+    assert waiting["status"] == "awaiting_merge", job.said
+    assert model.seen(agent="dev-*")[1].results[0] == "1"

@@ -320,3 +320,15 @@ async def test_a_sandbox_sees_its_own_toolchains_and_cannot_change_them(
 
     assert report.output.startswith("1.0\ntiny@1.0\n")
     assert "Read-only file system" in report.output
+
+
+@pytest.mark.usefixtures("bound_model")
+def test_a_pin_that_cannot_be_had_is_named_before_anything_is_spent(job, model):
+    job.folder.commit({".python-version": "3.99\n", "test_it.py": "def test_it(): pass\n"})
+
+    stopped = job.task("--auto", test=None)
+
+    assert "`python 3.99`, which .python-version asks for, isn't installed" in " ".join(
+        job.said.split()
+    )
+    assert stopped["cost_micros"] == 0
