@@ -37,7 +37,8 @@ class Cluster:
         self.nats_url = self.stack.nats_url
         self.owner_token = self.home.secret("owner_token")
         # A project's toolchains come from what is installed, and nothing is fetched.
-        self._env = {"CREWLINE_CONDA_MIRROR": (self.home.root / "none").as_uri(), **(env or {})}
+        mirrors = ("CREWLINE_CONDA_MIRROR", "NPM_CONFIG_REGISTRY")
+        self._env = dict.fromkeys(mirrors, (self.home.root / "none").as_uri()) | (env or {})
         self._log_marks = {}
         self._halted = set()
         self.stack.start_servers()
