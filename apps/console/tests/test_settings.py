@@ -372,3 +372,24 @@ def test_a_key_that_its_provider_rejected_is_not_ready(
     press(page.locator("[open]"), "Save")
     expect(status).to_have_text("Key rejected")
     expect(page.get_by_role("alert")).to_have_attribute("data-reason", "PROVIDER_AUTH")
+
+
+@pytest.mark.rule("CL-38")
+def test_the_environment_is_worked_out_shown_and_added_to(page, job):
+    job("repo", "adopt", job.folder.path)
+    page.goto(f"/p/{job.project.id}/settings")
+
+    with page.expect_response(re.compile("/start$")):
+        page.get_by_role("button", name="Work it out").click()
+    assert job.status() == "prepared"
+    page.reload()
+    expect(page.locator("#environment")).to_contain_text("bash test.sh")
+
+    page.get_by_label("Services").fill("mail")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("isn't a service")
+    page.get_by_label("Services").fill("mail:1025=serve <mail>\n\n")
+    page.get_by_label("Toolchains").fill("python=3.12\nnode")
+    press(page, "Save")
+    expect(page.locator("#environment")).to_contain_text("serve <mail>, at mail:1025")
+    expect(page.locator("#environment")).to_contain_text("python 3.12, node")

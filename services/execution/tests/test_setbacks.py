@@ -150,7 +150,7 @@ def test_a_run_opens_with_a_warning_if_an_earlier_one_hasnt_merged(job, model):
 @pytest.mark.rule("CL-31")
 def test_planning_that_stops_with_no_plan_offers_to_ask_the_dev_lead(job, model, cluster):
     script_team(model, {"core": [task("One")]})
-    job.json("run", "A tool", "--repo", job.folder.path)
+    job.json("run", "A tool", "--repo", job.folder.path, "--test-command", "sh test.sh")
     job.approve("ready")
     assert job.item("handoff")["summary"] == "architect hands the work to dev-lead"
 

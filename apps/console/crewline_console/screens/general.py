@@ -1,5 +1,6 @@
 """A project's own settings. Saving sends only those that the visitor changed on their page."""
 
+from collections.abc import Callable
 from typing import Any
 
 from aiohttp import web
@@ -11,6 +12,7 @@ from crewline.gates.v1.projects_pb2 import (
     StoryPromotion,
     UpdateSettingsRequest,
 )
+from crewline_common import environments
 from crewline_common.errors import wrong_state
 from crewline_common.visible import visible
 from crewline_console.form import Form
@@ -22,6 +24,10 @@ LABELS = {
     "setup_command": "Setup command",
     "test_command": "Test command",
     "start_command": "Start command",
+    "check_command": "Check command",
+    "toolchains": "Toolchains",
+    "services": "Services",
+    "hosts": "Hosts",
     "task_cap_micros": "Cap per task",
     "landing_mode": "Merges",
     "story_promotion": "Stories are promoted",
@@ -29,6 +35,12 @@ LABELS = {
     "anamnesis_enabled": "Anamnesis",
 }
 _CHOICES = {"landing_mode": LandingMode, "story_promotion": StoryPromotion}
+# Those with an entry on each line: how one is written, and how it is read.
+_LISTS: dict[str, tuple[Callable[[Any], str], Callable[[str], Any]]] = {
+    "toolchains": (environments.toolchain_text, environments.parse_toolchain),
+    "services": (environments.service_text, environments.parse_service),
+    "hosts": (str, str),
+}
 
 screens = Screens()
 
@@ -37,7 +49,10 @@ screens = Screens()
 async def general(visit: Visit) -> web.Response:
     settings = visit.project.settings
     shown = {name: _shown(settings, name) for name in LABELS}
-    return await visit.page("general.html", settings=settings, shown=shown, labels=LABELS)
+    parts = environments.described(environments.effective(settings))
+    return await visit.page(
+        "general.html", settings=settings, shown=shown, labels=LABELS, parts=parts
+    )
 
 
 @screens.post(SETTINGS)
@@ -66,6 +81,8 @@ def _shown(settings: ProjectSettings, name: str) -> str:
     value = getattr(settings, name)
     if name in _CHOICES:
         return word(settings, name)
+    if name in _LISTS:
+        return visible("\n".join(map(_LISTS[name][0], value)))
     if isinstance(value, bool):
         return "1" * value
     if isinstance(value, int):
@@ -76,6 +93,9 @@ def _shown(settings: ProjectSettings, name: str) -> str:
 def _read(form: Form, name: str) -> Any:
     if name in _CHOICES:
         return form.choice(name, _CHOICES[name])
+    if name in _LISTS:
+        lines = filter(None, map(str.strip, form.text(name).splitlines()))
+        return list(map(_LISTS[name][1], lines))
     if name.endswith("_enabled"):
         return form.ticked(name)
     return form.optional_micros(name) if name.endswith("_micros") else form.text(name)

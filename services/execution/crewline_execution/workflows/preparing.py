@@ -52,6 +52,11 @@ async def read(work: Work) -> Preparation:
     """Tries what the repository says."""
     settings, sandbox = await work.settings(), work.platform.sandbox
     found = await sandbox.discover(work.project_id, work.delivery.base_commit)
+    if not sandbox.confined and settings.HasField("test_command"):
+        # Services need a loopback of their own, so here the user's command brings its own.
+        for each in found.candidates:
+            each.ClearField("services")
+            each.ClearField("variables")
     candidates = _distinct(_candidates(settings, found.candidates))
     said = b"".join(each.SerializeToString(deterministic=True) for each in candidates)
     reading = hashlib.sha256(said).hexdigest()[:20]
@@ -174,13 +179,13 @@ async def conclude(work: Work, note: str) -> str:
         return missing
     await preflight.tell_of_stand_ins(work)
     report = await testing.report_on(work, work.delivery.base_commit)
-    result = testing.describe(report)
+    result = re.sub(r"^.", lambda first: first[0].upper(), _result(report))
     if not preflight.tests_ran(report):
         await testing.forget_failures(work)
-        return f"No test was seen to run: {result}\n\n{preflight.cause(report, note)}".strip()
+        return f"{result}\n\n{preflight.cause(report, note)}".strip()
     counts = report.counts
     tests = TestCounts(passed=counts.passed, failed=counts.failed, skipped=counts.skipped)
-    reason = f"{result[:1].upper()}{result[1:]} {note}".strip()
+    reason = f"{result} {note}".strip()
     await closing.end(work, "prepared", reason=reason, tests=tests)
 
 
@@ -266,9 +271,13 @@ def _brings_commands(settings: ProjectSettings, environment: ProjectEnvironment)
 def _kept(environment: ProjectEnvironment, report: TestReport | None = None) -> Preparation:
     return Preparation(
         environment=MessageToDict(environment),
-        result=testing.describe(report) if report else "",
+        result=_result(report) if report else "",
         output=report.output[-OUTPUT_GIVEN_CHARACTERS:] if report else "",
     )
+
+
+def _result(report: TestReport) -> str:
+    return "no test was found to run." if report.no_tests else testing.describe(report)
 
 
 def _agents_key(work: Work) -> str:

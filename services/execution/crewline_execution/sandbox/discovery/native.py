@@ -32,11 +32,13 @@ def projects(repository: Repository, jobs: Sequence[Job]) -> Iterator[Project]:
 
 
 def make(repository: Repository) -> Iterator[Project]:
-    """A target's name doesn't show that it asserts anything, so this is the last resort."""
+    """The name of a target or a script doesn't show that it asserts anything, so this is the last resort."""
     for target in ("test", "check", "tests"):
         if make_target(repository.text("Makefile"), target):
             yield [Plan(_tools("make"), suites=commands("", f"make {target}"))]
             return
+    for path in repository.matching(r"((scripts?|bin)/)?(run[-_]?)?tests?\.sh")[:1]:
+        yield [Plan([], suites=commands("", f"bash {path}"))]
 
 
 def _tools(*names: str) -> list[Toolchain]:
