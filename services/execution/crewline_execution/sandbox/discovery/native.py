@@ -32,7 +32,7 @@ def projects(repository: Repository, jobs: Sequence[Job]) -> Iterator[Project]:
 
 
 def make(repository: Repository) -> Iterator[Project]:
-    """The name of a target or a script doesn't show that it asserts anything, so this is the last resort."""
+    """A name doesn't show that anything is asserted, so these are the last resort."""
     for target in ("test", "check", "tests"):
         if make_target(repository.text("Makefile"), target):
             yield [Plan(_tools("make"), suites=commands("", f"make {target}"))]
