@@ -56,6 +56,16 @@ class Folder:
         self.git("commit", "--quiet", "--allow-empty", "-m", message)
         return self.head
 
+    def link(self, path, commit, url):
+        """Commits a submodule, and leaves its folder as it is."""
+        for key, value in (("path", path), ("url", url)):
+            self.git("config", "--file=.gitmodules", f"submodule.{path}.{key}", value)
+        (self.path / path).mkdir(parents=True, exist_ok=True)
+        self.git("update-index", "--add", "--cacheinfo", f"160000,{commit},{path}")
+        self.git("add", ".gitmodules")
+        self.git("commit", "--quiet", "-m", f"Link {path}")
+        return self.head
+
     @property
     def head(self):
         return self.git("rev-parse", "HEAD")

@@ -58,3 +58,12 @@ def download(install: Install, git: Git, request: DownloadRequest) -> tuple[str,
             file.flush()
             git(*_FLAT_MEMORY, "bundle", "unbundle", file.name)
     return first.commit, list(first.shallow)
+
+
+def clone(install: Install, git: Git, request: DownloadRequest) -> str:
+    """Makes a repository of a ref's history, with nothing checked out, and returns its commit."""
+    git("init", "--quiet", "--object-format=sha1")
+    commit, shallow = download(install, git, request)
+    if shallow:
+        (git.path / ".git" / "shallow").write_text("".join(f"{each}\n" for each in shallow))
+    return commit

@@ -16,7 +16,7 @@ from crewline.git.v1.pull_requests_pb2 import PULL_REQUEST_STATE_MERGED, ListPul
 from crewline.git.v1.pull_requests_pb2_grpc import PullRequestServiceStub
 from crewline.git.v1.repositories_pb2_grpc import RepositoryServiceStub
 from crewline.git.v1.transfer_pb2 import DownloadRequest, UploadRequest
-from crewline_cli import bundles
+from crewline_cli import bundles, externals
 from crewline_cli.errors import CommandError
 from crewline_cli.install import Install
 from crewline_cli.local_git import Git, GitFailedError
@@ -81,6 +81,7 @@ class Cloned:
     path: Path
     branch: str
     commit: str
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,7 @@ def send_head(install: Install, project_id: str, checkout: Checkout) -> pb.Check
     git = checkout.git
     first = UploadRequest(project_id=project_id, commit=checkout.commit, keep_as=LAST_COPY)
     sent = pb.Checkout(path=str(checkout.path), branch=checkout.branch, commit=checkout.commit)
+    sent.origin_url = _origin_url(git)
     known = [*_tips(install, project_id).values(), _last_copy(install, project_id)]
     haves = [commit for commit in dict.fromkeys(known) if commit and git.has(commit)]
     shallow = checkout.path / git("rev-parse", "--git-path", "shallow")
@@ -158,6 +160,7 @@ def send_head(install: Install, project_id: str, checkout: Checkout) -> pb.Check
             raise
         # The checkout has been deepened since, so those commits reach more here than there.
         bundles.upload(install, git, first, [])
+    externals.send(install, project_id, git, checkout.commit)
     return sent
 
 
@@ -223,20 +226,17 @@ def clone(install: Install, project_id: str, folder: Path, ref: str = "") -> Clo
     folder.mkdir(parents=True, exist_ok=True)
     git = Git(folder)
     try:
-        git("init", "--quiet", "--object-format=sha1")
         wanted = DownloadRequest(project_id=project_id, ref=ref)
-        commit, shallow = bundles.download(install, git, wanted)
-        if shallow:
-            (folder / ".git" / "shallow").write_text("".join(f"{each}\n" for each in shallow))
+        commit = bundles.clone(install, git, wanted)
         branch = ref if ref in _tips(install, project_id) else ""
-        git("checkout", "--quiet", *(["-B", branch] if branch else ["--detach"]), commit)
         git("config", CLONE_MARK, project_id)
         if repository.url:
             git("remote", "add", "origin", f"{repository.url}.git")
+        warnings = externals.check_out(install, project_id, git, commit, branch)
     except BaseException:
         shutil.rmtree(folder / ".git" if existed else folder, ignore_errors=True)
         raise
-    return Cloned(folder, branch, commit)
+    return Cloned(folder, branch, commit, warnings)
 
 
 def pull(install: Install, project_id: str) -> Pulled:
@@ -260,8 +260,11 @@ def pull(install: Install, project_id: str) -> Pulled:
     if contained or (commit == last_copy and len(haves) == 2):
         return Pulled("up_to_date", checkout.path, checkout.branch, checkout.commit)
     untested = _untested(install, project_id, git, branch)
+    has_lfs_files = externals.fetch_new_lfs_objects(install, project_id, git, commit, haves)
     forward = ("merge", "--ff-only", "--no-autostash", "--no-overwrite-ignore", "--quiet", commit)
     if branch == target and git.attempt(*forward) is not None:
+        if has_lfs_files:
+            externals.fill_lfs_files(git)
         return Pulled("fast_forwarded", checkout.path, checkout.branch, commit, untested=untested)
     name = PULLED + commit[:7]
     if not git.attempt("rev-parse", "--verify", f"refs/heads/{name}"):
@@ -297,8 +300,12 @@ def _import(install: Install, repository: pb.Repository, checkout: Checkout) -> 
     request.checkout.branch = branch
     if (tip := _tips(install, project_id).get(branch)) and checkout.has_taken(tip, branch):
         request.pulled_commit = tip
-    imported = install.stub(RepositoryServiceStub).ImportCheckout(request)
-    warnings = list(imported.repository.warnings)
+    imported = install.stub(RepositoryServiceStub).ImportCheckout(request, timeout=PATIENCE_SECONDS)
+    if warnings := list(imported.repository.warnings):
+        warnings.append(
+            "Crewline takes what your checkout has, so `git submodule update --init --recursive` "
+            "or `git lfs pull` there may mend that."
+        )
     if files := checkout.uncommitted():
         more = f" and {len(files) - FILES_NAMED} more" if len(files) > FILES_NAMED else ""
         named = ", ".join(files[:FILES_NAMED]) + more
@@ -306,6 +313,12 @@ def _import(install: Install, repository: pb.Repository, checkout: Checkout) -> 
     if imported.branch.commit != checkout.commit:
         warnings.append("The work also builds on merged work that you haven't pulled yet.")
     return Start(branch, imported.branch.commit, warnings)
+
+
+def _origin_url(git: Git) -> str:
+    """Without the password that it may hold."""
+    url = git.attempt("config", "remote.origin.url") or ""
+    return re.sub(r"(?i)^(https?://)[^/]*@", r"\1", url) if url.isascii() else ""
 
 
 def _as_path(source: str) -> Path | None:

@@ -119,18 +119,6 @@ def test_a_shallow_or_partial_checkout_goes_all_the_way_round(
     assert start()["commit"] == old
 
 
-def test_submodules_and_lfs_are_named_before_work_starts(adopted, start):
-    adopted.commit({"assets/.gitattributes": "# *.psd filter=lfs\n"})
-    assert start()["warnings"] == []
-    adopted.write({"assets/.gitattributes": "*.psd filter=lfs -text\n"})
-    adopted.commit({".gitmodules": '[submodule "lib"]\npath = lib\nurl = ../lib\n'})
-    adopted.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},lib")
-    adopted.git("commit", "--quiet", "-m", "Add a submodule")
-    (adopted.path / "lib").mkdir()
-    named = [warning.partition(":")[0] for warning in start()["warnings"]]
-    assert named == ["Submodules are not supported", "Git LFS is not supported"]
-
-
 def test_each_delivery_targets_the_current_branch_which_is_protected(adopted, start, team):
     adopted.git("switch", "--quiet", "--create", "feature")
     commit = adopted.commit({"a.py": "a\n"})

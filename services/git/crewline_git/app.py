@@ -21,6 +21,8 @@ from crewline_git.code.rpcs import Code
 from crewline_git.connections.keyring import Keyring
 from crewline_git.connections.oauth import OAuth
 from crewline_git.connections.rpcs import Connections
+from crewline_git.externals.gathering import Externals
+from crewline_git.externals.sources import Sources
 from crewline_git.providers.api import Web
 from crewline_git.pull_requests.landing import Landings
 from crewline_git.pull_requests.rpcs import PullRequests
@@ -50,13 +52,18 @@ async def wire(service: Service[Settings]) -> None:
     approvals = Approvals(ActionServiceStub(gates))
     runner = Runner(db, registry)
     landings = Landings(db, registry, approvals)
-    origins = Origins(db, registry, runner)
+    externals = Externals(shelf, Sources(keyring, web, settings), settings.max_upload_bytes)
+    origins = Origins(db, registry, runner, externals)
 
     service.serve(connections_pb2.DESCRIPTOR, Connections(db, settings, web, keyring, oauth))
-    service.serve(repositories_pb2.DESCRIPTOR, Repositories(db, registry, origins, approvals))
+    service.serve(
+        repositories_pb2.DESCRIPTOR, Repositories(db, registry, origins, approvals, externals)
+    )
     service.serve(bootstrap_pb2.DESCRIPTOR, Bootstraps(registry, runner))
     service.serve(pull_requests_pb2.DESCRIPTOR, PullRequests(db, registry, approvals, landings))
-    service.serve(transfer_pb2.DESCRIPTOR, Transfers(registry, settings.max_upload_bytes))
+    service.serve(
+        transfer_pb2.DESCRIPTOR, Transfers(registry, externals, settings.max_upload_bytes)
+    )
     service.serve(code_pb2.DESCRIPTOR, Code(registry))
     service.repeat(runner.resume_interrupted, every=RESUME_SECONDS)
     service.repeat(landings.watch, every=settings.forge_poll_seconds)

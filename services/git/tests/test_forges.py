@@ -217,9 +217,9 @@ def test_one_refused_protection_doesnt_skip_the_others(forge, repo, crewline):
 
 @on_github
 def test_a_submodule_that_came_after_adoption_is_named(forge, repo, crewline, folder):
-    commit = folder.commit({".gitmodules": '[submodule "lib"]\npath = lib\nurl = ../lib\n'})
+    commit = folder.link("lib", "1" * 40, "../lib")
     folder.git("push", "--quiet", repo.folder.path, f"{commit}:refs/heads/trunk")
-    assert "Submodules" in crewline("repo", "import", "--json").json["warnings"][0]
+    assert "Submodule lib can't be had" in crewline("repo", "import", "--json").json["warnings"][0]
 
 
 @on_github

@@ -61,6 +61,8 @@ def clone(
     cloned = checkout.clone(crew.install, crew.project.id, folder, ref)
     what = cloned.branch or "the commit that awaits approval"
     say(f"Checked out {one_line(what)} ({cloned.commit[:10]}) in {cloned.path}.")
+    for warning in cloned.warnings:
+        note(f"Warning: {warning}")
     if start := crew.project.settings.start_command:
         say(f"To start it: cd {shlex.quote(str(folder))} && {one_line(start)}")
     if as_json:

@@ -10,7 +10,7 @@ from .errors import (
     ServiceError,
     ToolchainError,
 )
-from .flags import changed_ci, weakened_tests
+from .flags import changed_ci, unseen_content, weakened_tests
 from .progress import Progress
 from .protocols import Sandbox, Worktree
 from .results import Finding, Outcome, SetupReport, SmokeReport, Status, TestReport
@@ -37,5 +37,6 @@ __all__ = [
     "ToolchainError",
     "Worktree",
     "changed_ci",
+    "unseen_content",
     "weakened_tests",
 ]

@@ -9,9 +9,13 @@ git/     the platform's own index and objects, which no project command sees
 import asyncio
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
-from . import products
+from crewline.git.v1.transfer_pb2 import Submodule
+from crewline_common import lfs
+
+from . import externals, products
 from .commits import Author, Commit
 from .jail import TMP, WORKSPACE, Jail, Mount
 from .processes import output_of
@@ -24,6 +28,7 @@ _SHOW_BASE = """
     cp -Rp "$GIT_DIR"/{HEAD,index,info} .git && cp -R "$GIT_DIR/objects/info" .git/objects
     [ ! -s "$GIT_DIR/shallow" ] || cp "$GIT_DIR/shallow" .git
     printf '[user]\\nname = Agent\\nemail = agent@localhost\\n' >.git/config
+    cat "$GIT_DIR/lfs.config" >>.git/config
     echo "$1" >.git/refs/heads/work
     GIT_DIR=.git git read-tree --reset "$1"
 """
@@ -55,14 +60,24 @@ class Checkout:
         self.workspace = Mount(root / "files", WORKSPACE, writable=True)
         self.tmp = Mount(root / "tmp", TMP, writable=True)
         self.shared: list[Mount] = []
+        self.submodules: dict[str, list[Submodule]] = {}
+        """By the path of each outermost one: itself, then those inside it."""
+        self.warnings: Sequence[str] = ()
+        """Which submodules and Git LFS files can't be had."""
         self._git_dir = Mount(root / "git", "/crewline/git", writable=True)
         self._objects = Mount(store.folder / "objects", "/crewline/objects")
 
     def mounts(self) -> list[Mount]:
         """What a project's commands see. Nothing may be running in the checkout."""
         self._unlock()
-        shared = [mount for mount in self.shared if self._is_folder(mount.inside)]
-        return [self.workspace, self.tmp, self._objects, *shared]
+        files = self.workspace.outside
+        submodules = [Mount(files / path, f"{WORKSPACE}/{path}") for path in self.submodules]
+        inner = [mount for mount in (*self.shared, *submodules) if self._is_folder(mount.inside)]
+        return [self.workspace, self.tmp, self._objects, *inner]
+
+    def submodule_of(self, path: str) -> str:
+        """The one that is at `path` or holds it, if any."""
+        return next((each for each in self.submodules if f"{path}/".startswith(f"{each}/")), "")
 
     def _unlock(self) -> None:
         """The last command may have locked the doors behind it."""
@@ -79,20 +94,59 @@ class Checkout:
         await self.store.fetch(base, commit)
         (self.tmp.outside / "home").mkdir(parents=True)
         self.workspace.outside.mkdir()
-        git_dir = self._git_dir.outside
-        lay_out_git_dir(git_dir)
-        (git_dir / "objects/info/alternates").write_text(self.jail.place(self._objects))
+        self._lay_out_git()
+        self.submodules = {}
         self.ignore([*products.IGNORED, *products.exceptions(await self.store.listing(commit))])
         self._copy_shallow()
+        await self.store.externals.fetch(base)
+        submodules = await self._fetch_externals(commit)
         await self.script(
             "check out the files", f"git read-tree --reset -u {commit}{_SHOW_BASE}", base
         )
+        await self._fill(submodules)
+
+    def _lay_out_git(self) -> None:
+        git_dir, objects = self._git_dir.outside, self.jail.place(self._objects)
+        filtering = lfs.filter_config(
+            f"{objects}/{externals.LFS_FILTER}", f"{objects}/{externals.LFS_OBJECTS}"
+        )
+        for folder, alternate in (
+            (git_dir, objects),
+            (git_dir / "submodule", f"{objects}/{externals.SUBMODULES}/objects"),
+        ):
+            lay_out_git_dir(folder, filtering)
+            (folder / "objects/info/alternates").write_text(alternate)
+        (git_dir / "lfs.config").write_text(filtering)
+        script = self._objects.outside / externals.LFS_FILTER
+        if not script.exists() or script.read_text() != lfs.FILTER:
+            script.write_text(lfs.FILTER)
+
+    async def _fetch_externals(self, commit: str) -> dict[str, list[Submodule]]:
+        found = await self.store.externals.fetch(commit)
+        self.warnings = found.warnings
+        return externals.outermost(found.submodules)
+
+    async def _fill(self, submodules: dict[str, list[Submodule]]) -> None:
+        """Checks out those that differ from the present ones."""
+        pairs = [
+            (each.path, "" if each.missing else each.commit)
+            for path, group in submodules.items()
+            if group != self.submodules.get(path)
+            for each in group
+        ]
+        if pairs:
+            script = externals.FILL_SUBMODULES
+            await self.script("check out the submodules", script, *chain.from_iterable(pairs))
+        self.submodules = submodules
 
     async def restore(self, commit: str) -> None:
         """Undoes every change since `commit`, but leaves what is ignored, such as dependencies."""
+        self._lay_out_git()
+        submodules, self.submodules = await self._fetch_externals(commit), {}
         await self.script(
             "restore the files", 'git read-tree --reset -u "$1"; git clean -fdq', commit
         )
+        await self._fill(submodules)
 
     async def show_base(self, base: str) -> None:
         """Gives the agent a new `.git`, in which `git diff` compares the files with `base`."""
@@ -125,7 +179,7 @@ class Checkout:
             moved = products.moved(gone, split(await self._inside("list the files", argv)))
             self.ignore(products.exceptions(moved))
             new = list(dict.fromkeys([*new, *moved]))
-        return await asyncio.to_thread(products.sort_out, files, new, changed)
+        return await asyncio.to_thread(products.sort_out, files, new, changed, self.submodules)
 
     async def commit(
         self,
@@ -145,6 +199,7 @@ class Checkout:
             *map(checked, parents),
             variables=_signature(author, f"@{int(when)} +0000"),
         )
+        await self.store.externals.send(self._git_dir.outside / "lfs/objects")
         names, _, pack = output.partition(b"\n")
         made = Commit(*map(checked, names.decode().split()))
         needs = "".join(f"-{parent}\n" for parent in parents)
@@ -156,11 +211,30 @@ class Checkout:
         """The paths that changed, and those of them that are in conflict."""
         await self.fetch(base, other)
         self.ignore(products.exceptions(await self.store.listing(other)))
+        await self.store.externals.fetch(base)
+        ours, theirs = self.submodules, await self._fetch_externals(other)
+        # Files may be about to take the place of one that they have dropped.
+        dropped = {path: [Submodule(path=path)] for path in ours if path not in theirs}
+        await self._fill(
+            ours | {p: each for p, each in dropped.items() if self._is_folder(f"{WORKSPACE}/{p}")}
+        )
         script = self._staging(found) + _MERGE
         output = await self.script("merge", script, base, other, variables=_signature(PLATFORM, ""))
+        await self._fill_as_merged(ours, theirs)
         fields = split(output)
         changed = list(zip(fields[::2], fields[1::2], strict=True))
         return [path for _, path in changed], [path for status, path in changed if status == "U"]
+
+    async def submodules_differ_in(self, commit: str) -> bool:
+        found = await self.store.externals.fetch(commit)
+        return externals.outermost(found.submodules) != self.submodules
+
+    async def _fill_as_merged(self, *sides: dict[str, list[Submodule]]) -> None:
+        if any(sides):
+            staged = split(await self.script("list the files", "git ls-files -z --stage"))
+            links = {(entry.partition("\t")[2], entry[7:47]) for entry in staged}
+            groups = (group for side in sides for group in side.values())
+            await self._fill({g[0].path: g for g in groups if (g[0].path, g[0].commit) in links})
 
     async def script(
         self,
@@ -175,7 +249,7 @@ class Checkout:
 
     async def _list(self, *options: str) -> list[str]:
         argv = ["git", "ls-files", "-z", "--others", "--exclude-standard", *options]
-        return split(await self._inside("list the files", argv))
+        return split(await self._inside("list the files", argv, {"LFS_ONLY_LOOKING": "1"}))
 
     async def _inside(
         self,

@@ -3,13 +3,16 @@
 import asyncio
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+from crewline_common.lfs import pointer_in
 
 from .output import as_text
 from .store import Store
 
 _NOTHING = b"0" * 40
 _SUBMODULE = b"160000"
+_LFS_ID = re.compile("oid sha256:([0-9a-f]{64})")
 _ENTRY = re.compile(rb":\d+ (\d+) (\w+) (\w+) (?:R\d+\0([^\0]+)|[^R]\d*)\0([^\0]+)\0")
 
 
@@ -23,6 +26,8 @@ class FileChange:
     added: Mapping[int, str] = field(default_factory=dict)
     """By line number in the new file."""
     removed: tuple[str, ...] = ()
+    lfs: bool = False
+    """The commit has a Git LFS pointer. The other fields are of its content."""
 
     def new_lines(self) -> dict[int, str]:
         """The added lines, less those that were only moved or indented."""
@@ -32,6 +37,7 @@ class FileChange:
 
 async def between(store: Store, base: str, commit: str) -> list[FileChange]:
     await store.fetch(base, commit)
+    await store.externals.fetch(base)
     return await _diff(store, base, commit)
 
 
@@ -43,7 +49,28 @@ async def on_the_way(store: Store, base: str, commit: str) -> list[FileChange]:
 
 async def _diff(store: Store, *commits: str) -> list[FileChange]:
     options = ("--no-commit-id", "-r", "-M", "--raw", "-z", "-U0", "--text", "--full-index")
-    return await asyncio.to_thread(_parse, await store.git("diff-tree", *options, *commits))
+    changes = await asyncio.to_thread(_parse, await store.git("diff-tree", *options, *commits))
+    return [await _behind_pointer(store, change, commits[-1]) for change in changes]
+
+
+async def _behind_pointer(store: Store, change: FileChange, commit: str) -> FileChange:
+    """Or an attribute would hide any file from the scanners."""
+    if not change.blob or not (new := _LFS_ID.fullmatch(change.added.get(2, ""))):
+        return change
+    if not pointer_in((await store.read([change.blob]))[0]):
+        return change
+    await store.externals.fetch(commit)
+    if not (after := await store.externals.as_blob(new[1])):
+        return change
+    old = next(filter(None, map(_LFS_ID.fullmatch, change.removed)), None)
+    before = (old and await store.externals.as_blob(old[1])) or await _empty_blob(store)
+    patch = await store.git("diff", "-U0", "--text", "--full-index", before, after)
+    added, removed = next(iter((await asyncio.to_thread(_hunks, patch)).values()), ({}, []))
+    return replace(change, blob=after, added=added, removed=tuple(removed), lfs=True)
+
+
+async def _empty_blob(store: Store) -> str:
+    return (await store.git("hash-object", "-w", "--stdin")).decode().strip()
 
 
 def _parse(output: bytes) -> list[FileChange]:

@@ -68,6 +68,12 @@ def weakened_tests(changes: Sequence[FileChange]) -> list[str]:
     ]
 
 
+def unseen_content(changes: Sequence[FileChange]) -> list[str]:
+    paths = [change.path for change in changes if change.lfs]
+    listed = ", ".join(paths[:5]) + ", ..." * (len(paths) > 5)
+    return [f"The diff shows only the Git LFS pointer of {listed}."] if paths else []
+
+
 def changed_ci(changes: Sequence[FileChange]) -> list[str]:
     """The paths of the CI configuration that the change touches."""
     paths = {path for change in changes for path in (change.path, change.old_path)}

@@ -107,4 +107,6 @@ def locate(shell: Shell, path: str, writing: bool = False) -> Place:
         )
     if writing and found.in_worktree and ".git" in found.name.lower().split("/"):
         raise FileToolError(f"{path} belongs to git. Your changes are committed for you.")
+    if writing and found.in_worktree and (submodule := checkout.submodule_of(found.name)):
+        raise FileToolError(f"{submodule} is a submodule, which is read-only.")
     return found

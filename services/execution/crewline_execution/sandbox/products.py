@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import cache
@@ -23,6 +23,7 @@ _FILES = """
 """.split()  # noqa: SIM905
 # A folder that holds one of these was made by a tool, whatever it is called.
 _MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt")
+_SUBMODULES_STAY = "submodules are the user's to change"
 IGNORED = (*_FILES, *(f"{name}/" for name in _FOLDERS))
 
 
@@ -68,7 +69,9 @@ class Survey:
     """With the reason for each."""
 
 
-def sort_out(workspace: Path, new: Iterable[str], changed: Iterable[str]) -> Survey:
+def sort_out(
+    workspace: Path, new: Iterable[str], changed: Iterable[str], submodules: Collection[str]
+) -> Survey:
     """Decides what a commit takes of the paths that git found."""
 
     @cache
@@ -81,7 +84,9 @@ def sort_out(workspace: Path, new: Iterable[str], changed: Iterable[str]) -> Sur
     result, room = Survey(), MAX_CHANGE_BYTES
     for path, is_new in [*((p, False) for p in changed), *((p, True) for p in new)]:
         status = _status(workspace, path)
-        if is_new and (folder := made_by_a_tool(path.rpartition("/")[0])):
+        if any(f"{each}/".startswith(f"{path}/") for each in submodules):
+            result.left_out[path] = _SUBMODULES_STAY
+        elif is_new and (folder := made_by_a_tool(path.rpartition("/")[0])):
             result.left_out[folder] = "it is an environment or a cache"
         elif status and (objection := _objection(workspace / path, status, is_new, room)):
             result.left_out[path] = objection
@@ -104,7 +109,7 @@ def _status(workspace: Path, path: str) -> os.stat_result | None:
 
 def _objection(file: Path, status: os.stat_result, is_new: bool, room: int) -> str:
     if file.name.lower() == ".gitmodules":
-        return "submodules are the user's to change"
+        return _SUBMODULES_STAY
     if stat.S_ISLNK(status.st_mode):
         return ""
     if stat.S_ISDIR(status.st_mode):

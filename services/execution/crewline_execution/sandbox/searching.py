@@ -22,7 +22,7 @@ _READINGS = (
 # Exit code 1 is no match, and 141 is `head` having had enough. The limit is on CPU seconds.
 _GREP = f"""
     ulimit -t 30
-    git -c grep.threads=2 grep -I -n -z --untracked "$@" | head -c {_BYTES_READ} ||
+    git -c grep.threads=2 grep -I -n -z "$@" | head -c {_BYTES_READ} ||
         [[ $? = 1 || $? = 141 ]]
 """
 
@@ -39,6 +39,7 @@ async def search(checkout: Checkout, pattern: str, place: Place) -> str:
     async def grep(*options: str) -> bytes:
         # A file that is named is searched even if it is ignored.
         scope = ["--no-exclude-standard"] if is_file else []
+        scope.append("--no-index" if checkout.submodule_of(place.name) else "--untracked")
         variables = {"GIT_LITERAL_PATHSPECS": "0" if is_glob else "1", "LC_ALL": "C.UTF-8"}
         arguments = (*options, *scope, "-e", pattern, "--", place.name)
         return await checkout.script("search", _GREP, *arguments, variables=variables)
@@ -50,7 +51,8 @@ async def search(checkout: Checkout, pattern: str, place: Place) -> str:
         except SandboxError:
             if "-F" in options:
                 raise
-    return "No matches. Ignored and binary files weren't searched."
+    skipped = " Nor is a submodule, unless the path is in it." if checkout.submodules else ""
+    return f"No matches. Ignored and binary files weren't searched.{skipped}"
 
 
 def _report(found: bytes) -> str:

@@ -86,10 +86,11 @@ class KeptSetups:
     ) -> Setup:
         setup = Setup()
         toolchains = env.setup and await self._scratch.toolchains(env, progress)
+        missing = env.setup and (await store.externals.fetch(commit)).warnings
         for step in env.setup:
             beneath = setup.layer.folder.name if setup.layer else ""
             facts = (beneath, step.folder, step.command, sorted(env.variables.items()), toolchains)
-            key = hashlib.sha256(ascii(facts).encode()).hexdigest()[:20]
+            key = hashlib.sha256(ascii((*facts, *missing)).encode()).hexdigest()[:20]
             name = self._folder / store.folder.name / key
             layer = await _find(name, store, commit)
             if not layer and network is Network.NONE:

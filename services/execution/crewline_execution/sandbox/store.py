@@ -5,10 +5,12 @@ import os
 import re
 import tempfile
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from .commits import Commits
 from .errors import SandboxError
+from .externals import SUBMODULES, Externals
 from .processes import Launch, output_of
 
 GIT_VARIABLES = {
@@ -27,12 +29,13 @@ Listing = dict[str, str]
 """Each file of a commit, with its blob's id."""
 
 
-def lay_out_git_dir(folder: Path) -> None:
-    """Files are the blobs' own bytes, whatever a repository's `.gitattributes` asks for."""
+def lay_out_git_dir(folder: Path, settings: str = "") -> None:
+    """Files are the blobs' own bytes, whatever their attributes, unless a filter is set."""
     for part in ("objects/info", "objects/pack", "refs/heads", "info"):
         (folder / part).mkdir(parents=True, exist_ok=True)
-    (folder / "info/attributes").write_text("* -text -filter -ident !diff !working-tree-encoding\n")
-    (folder / "config").write_text("[core]\nfsync = none\ncompression = 1\nprotectHFS = true\n")
+    (folder / "info/attributes").write_text("* -text -ident !diff !working-tree-encoding\n")
+    core = "[core]\nfsync = none\ncompression = 1\nprotectHFS = true\n"
+    (folder / "config").write_text(core + settings)
     (folder / "HEAD").write_text("ref: refs/heads/work\n")
 
 
@@ -43,11 +46,20 @@ def checked(commit: str) -> str:
 
 
 class Store:
-    def __init__(self, folder: Path, project_id: str, commits: Commits) -> None:
+    def __init__(
+        self, folder: Path, project_id: str, commits: Commits, of_submodules: bool = False
+    ) -> None:
         self.folder = folder
         self.project_id = project_id
         self._commits = commits
+        self._of_submodules = of_submodules
         self._fetching = asyncio.Lock()
+
+    @cached_property
+    def externals(self) -> Externals:
+        folder = self.folder / "objects" / SUBMODULES
+        submodules = Store(folder, self.project_id, self._commits, of_submodules=True)
+        return Externals(self, submodules, self._commits)
 
     async def fetch(self, *commits: str) -> None:
         async with self._fetching:
@@ -95,7 +107,10 @@ class Store:
         with tempfile.NamedTemporaryFile(dir=self.folder) as file:
             bundle = Path(file.name)
             haves = [mark.name for mark in known]
-            if shallow := await self._commits.download(self.project_id, commit, haves, bundle):
+            shallow = await self._commits.download(
+                self.project_id, commit, haves, bundle, self._of_submodules
+            )
+            if shallow:
                 boundary = sorted({*self.shallow(), *map(checked, shallow)})
                 (self.folder / "shallow").write_text("\n".join([*boundary, ""]))
             if bundle.stat().st_size:

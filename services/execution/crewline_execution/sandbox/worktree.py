@@ -84,6 +84,8 @@ class LocalWorktree(FileTools):
                     self._remember(
                         confined=self._checkout.jail.confined, checkpoint=commit, base=base
                     )
+                if warnings := self._checkout.warnings:
+                    self._news["externals"] = " ".join(warnings)
                 await self._take_kept_setup()
             if base != self._state.base:
                 await self._checkout.show_base(base)
@@ -168,6 +170,9 @@ class LocalWorktree(FileTools):
         async with self._busy:
             found = await self._survey()
             self._touched = True
+            if await self._checkout.submodules_differ_in(other):
+                # They are mounted when the sandbox starts.
+                await self._stop()
             changed, conflicts = await self._checkout.merge(found, base, other)
             self._unsaved.update(changed)
             await self._checkout.show_base(other)

@@ -14,7 +14,7 @@ from crewline.gates.v1.actions_pb2 import (
 from crewline.git.v1 import pull_requests_pb2 as pulls
 from crewline_common.errors import CrewlineError
 from crewline_execution.runs.work import Work, allowed, once_decided
-from crewline_execution.sandbox import weakened_tests
+from crewline_execution.sandbox import unseen_content, weakened_tests
 from crewline_execution.text import bullets
 from crewline_execution.workflows import repository
 from crewline_execution.workflows.testing import Judgement
@@ -172,6 +172,11 @@ async def _proposal(
         result_commit=preview.result_commit,
         included_pull_request_ids=card.pull_request_ids,
         tests=tests.summary,
-        warnings=[*tests.warnings, *weakened_tests(changes), *card.warnings],
+        warnings=[
+            *tests.warnings,
+            *weakened_tests(changes),
+            *unseen_content(changes),
+            *card.warnings,
+        ],
     )
     return Proposal(git_merge=merge)

@@ -44,7 +44,7 @@ class Origin:
     def read(self, commit, path):
         return self.git("cat-file", "blob", f"{commit}:{path}")
 
-    async def download(self, project_id, commit, haves, bundle):
+    async def download(self, project_id, commit, haves, bundle, submodule):
         revisions = "\n".join([commit, *(f"^{have}" for have in haves), ""]).encode()
         pack = self.git("pack-objects", "--revs", "--thin", "--stdout", "-q", stdin=revisions)
         bundle.write_bytes(f"# v2 git bundle\n{commit} HEAD\n\n".encode() + pack)

@@ -60,7 +60,7 @@ class Web:
     """The service's connections to forges, and what it remembers of their answers."""
 
     def __init__(self, session: aiohttp.ClientSession) -> None:
-        self._session = session
+        self.session = session
         self.replies: LRUCache[tuple[str, str], Reply] = LRUCache(
             MAX_REPLY_BYTES, getsizeof=lambda reply: len(reply.content) + 1
         )
@@ -69,7 +69,7 @@ class Web:
     async def send(self, forge_url: str, method: str, url: str, **options: Any) -> Reply:
         try:
             # A redirect would carry the token to a host that nobody named.
-            async with self._session.request(
+            async with self.session.request(
                 method, url, allow_redirects=False, timeout=TIMEOUT, **options
             ) as response:
                 try:

@@ -16,13 +16,13 @@ from crewline_common.events import emit
 from crewline_common.ids import new_id
 from crewline_git.bootstrap.runner import Runner, draw_plan, save
 from crewline_git.connections.tables import project_connections
+from crewline_git.externals.gathering import Externals
 from crewline_git.providers import local
 from crewline_git.providers.addresses import plain_url
 from crewline_git.providers.api import refused
 from crewline_git.providers.forge import Details, Forge
 from crewline_git.repositories.checkouts import take_in
 from crewline_git.repositories.registry import Registry, Repo
-from crewline_git.repositories.unsupported import warnings_for
 from crewline_git.store.bare import Bare
 
 NEW_DEFAULT_BRANCH = "main"
@@ -33,6 +33,7 @@ class Origins:
     db: Database
     registry: Registry
     runner: Runner
+    externals: Externals
 
     async def create(self, caller: Caller) -> pb.Repository:
         project_id = caller.scope.project_id
@@ -96,7 +97,10 @@ class Origins:
             record.checkout_path = checkout.path
             repo = Repo(record, scope, bare, local.Local(bare))
             await take_in(repo, checkout, await bare.tip(checkout.branch) or "")
-        record.warnings.extend(await warnings_for(bare, await bare.resolve(record.default_branch)))
+        commit = await bare.resolve(record.default_branch)
+        record.warnings.extend(
+            await self.externals.warnings(scope, commit, url or checkout.origin_url)
+        )
         return repo
 
     async def _adopt_again(

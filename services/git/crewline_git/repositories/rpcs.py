@@ -10,6 +10,7 @@ from crewline.git.v1 import repositories_pb2 as pb
 from crewline_common.database import Database
 from crewline_common.errors import wrong_state
 from crewline_git.approvals import BY_ANYONE, Approvals
+from crewline_git.externals.gathering import Externals
 from crewline_git.providers.addresses import plain_url
 from crewline_git.providers.local import PROTECTED
 from crewline_git.repositories.checkouts import MAX_BRANCHES, take_in
@@ -17,7 +18,6 @@ from crewline_git.repositories.origins import Origins
 from crewline_git.repositories.pushing import push
 from crewline_git.repositories.registry import Registry, always_protected
 from crewline_git.repositories.tables import repositories
-from crewline_git.repositories.unsupported import warnings_for
 from crewline_git.store.names import checked_commit, checked_ref
 
 
@@ -27,6 +27,7 @@ class Repositories:
     registry: Registry
     origins: Origins
     approvals: Approvals
+    externals: Externals
 
     async def create_repository(
         self, _: pb.CreateRepositoryRequest, caller: Caller
@@ -50,7 +51,9 @@ class Repositories:
             await take_in(repo, request.checkout, request.pulled_commit)
             branch = await repo.branch(request.checkout.branch)
             work_branch = repo.record.work_branch if repo.record.bootstrapped else branch.name
-            warnings = await warnings_for(repo.bare, branch.commit)
+            warnings = await self.externals.warnings(
+                repo.scope, branch.commit, request.checkout.origin_url
+            )
             async with self.db.transaction() as tx:
                 await repo.update(tx, work_branch=work_branch, warnings=warnings)
             return pb.ImportCheckoutResponse(repository=repo.record, branch=branch)
@@ -96,7 +99,9 @@ class Repositories:
         name = checked_ref(request.branch or repo.record.work_branch)
         await repo.provider.refresh()
         branch = await repo.branch(name)
-        warnings = [] if request.branch else await warnings_for(repo.bare, branch.commit)
+        if request.branch:
+            return pb.GetBranchResponse(branch=branch)
+        warnings = await self.externals.warnings(repo.scope, branch.commit, repo.record.url)
         return pb.GetBranchResponse(branch=branch, warnings=warnings)
 
     async def push_branch(
@@ -111,6 +116,7 @@ class Repositories:
             )
             if action.status != ACTION_STATUS_EXECUTED:
                 await repo.provider.refresh()
+                await self.externals.publish(repo, commit)
                 await push(self.db, repo, branch, commit)
                 await self.approvals.finish(project_id, action.id)
         return pb.PushBranchResponse(branch=pb.Branch(name=branch, commit=commit))

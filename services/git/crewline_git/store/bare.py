@@ -106,6 +106,16 @@ class Bare:
     async def has_any(self, commit: str, *paths: str) -> bool:
         return bool(await self.git.text("ls-tree", commit, "--", *paths))
 
+    async def read(self, blobs: Sequence[str]) -> list[bytes]:
+        """The contents of small blobs."""
+        _, stream = await self.git.run("cat-file", "--batch", stdin="\n".join(blobs).encode())
+        contents, position = [], 0
+        for _ in blobs:
+            start = stream.index(b"\n", position) + 1
+            position = start + int(stream[position:start].split()[2]) + 1
+            contents.append(stream[start : position - 1])
+        return contents
+
     async def commit_file(self, parent: str | None, path: str, text: str, message: str) -> str:
         """A commit on top of `parent` that adds a text file. No branch moves."""
         with tempfile.TemporaryDirectory() as scratch:

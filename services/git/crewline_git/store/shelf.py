@@ -7,19 +7,20 @@ from pathlib import Path
 from crewline.common.v1.errors_pb2 import Reason
 from crewline_common.errors import CrewlineError
 from crewline_git.store.bare import Bare, sync
+from crewline_git.store.lfs import LfsObjects
 from crewline_git.store.names import repository_directory
 from crewline_git.store.runner import Git
 
 # The first that can merge without a worktree.
 LEAST_GIT = (2, 38)
 
-_DEBRIS = ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*", "objects/pack/.tmp-*")
+_DEBRIS = ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*", "objects/pack/.tmp-*", "lfs/tmp*")
 
 
 class Shelf:
     def __init__(self, root: Path) -> None:
         self._root = root.absolute()
-        self._open: dict[str, Bare] = {}
+        self._open: dict[Path, Bare] = {}
         self._creating = asyncio.Lock()
 
     async def prepare(self) -> None:
@@ -37,13 +38,23 @@ class Shelf:
 
     async def open(self, project_id: str) -> Bare:
         """The project's repository, which starts out empty."""
-        if project_id not in self._open:
-            directory = repository_directory(self._root, project_id)
+        return await self._opened(repository_directory(self._root, project_id))
+
+    async def submodules(self, project_id: str) -> Bare:
+        """Their commits come without history, which mustn't cut the project's own."""
+        directory = repository_directory(self._root, project_id)
+        return await self._opened(directory.with_suffix(".submodules.git"))
+
+    def lfs(self, project_id: str) -> LfsObjects:
+        return LfsObjects(repository_directory(self._root, project_id) / "lfs")
+
+    async def _opened(self, directory: Path) -> Bare:
+        if directory not in self._open:
             async with self._creating:
                 if not directory.exists():
                     await _create(directory)
-                self._open.setdefault(project_id, Bare(directory))
-        return self._open[project_id]
+                self._open.setdefault(directory, Bare(directory))
+        return self._open[directory]
 
 
 async def _create(directory: Path) -> None:

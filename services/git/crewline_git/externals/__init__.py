@@ -1,0 +1,1 @@
+"""What a commit refers to but doesn't hold: its submodules and its Git LFS files."""
