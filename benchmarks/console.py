@@ -84,9 +84,9 @@ def main(cluster, model, folder):
     print("| Page | Received, ms | Painted, ms | Slowest, ms |\n|---|---|---|---|")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(base_url=f"{console}/p/{project}/")
+        page = browser.new_page(base_url=console)
         page.goto(link)
-        conversation = f"/p/{project}"
+        conversation = f"{page.locator('body').get_attribute('data-root')}/p/{project}"
         medians = [
             report(page, "Conversation, with the merge's card", conversation, "#feed > li", 150),
             report(
@@ -96,8 +96,8 @@ def main(cluster, model, folder):
                 "#feed > li",
                 150,
             ),
-            report(page, "Inbox, with the diff open", "inbox", ".add", DIFF_LINES),
-            report(page, "Board", "board", ".task", 1),
+            report(page, "Inbox, with the diff open", f"{conversation}/inbox", ".add", DIFF_LINES),
+            report(page, "Board", f"{conversation}/board", ".task", 1),
         ]
     verdict = "met" if max(medians) <= TARGET_MS else "MISSED"
     print(f"\nThe target of {TARGET_MS} ms is {verdict}.")

@@ -27,6 +27,10 @@ class Form:
     def ticked(self, name: str) -> bool:
         return "1" in self.texts(name)
 
+    def changed(self, name: str) -> bool:
+        """From what the page showed. Sending the rest too would undo what others have changed."""
+        return self.text(name) != self.text(f"old_{name}")
+
     def count(self, name: str) -> int:
         """Zero if it is empty."""
         if not _COUNT.fullmatch(typed := self.text(name) or "0"):

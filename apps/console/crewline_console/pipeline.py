@@ -60,13 +60,14 @@ def review(
         # It will never be asked for: a task that lands on its delivery's branch needs none.
         labelled = [(label, gate) for label, gate in labelled if gate]
     stages = [
-        Stage(label, _state(pipeline, gate) if gate else approval) for label, gate in labelled
+        Stage(label, _state(pipeline, gate, merged or closed) if gate else approval)
+        for label, gate in labelled
     ]
     return Review(pipeline, stages)
 
 
-def _state(pipeline: pb.Pipeline, gate: pb.Gate.ValueType) -> State:
-    if _AWAITED.get(pipeline.state) == gate:
+def _state(pipeline: pb.Pipeline, gate: pb.Gate.ValueType, ended: bool) -> State:
+    if _AWAITED.get(pipeline.state) == gate and not ended:
         return "current"
     rulings = [verdict.ruling for verdict in pipeline.verdicts if verdict.gate == gate]
     if not rulings:

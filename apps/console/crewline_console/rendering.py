@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
 from crewline.common.v1.identity_pb2 import ACTOR_KIND_SYSTEM, Role
-from crewline.execution.v1.timeline_pb2 import Entry
+from crewline.execution.v1.timeline_pb2 import WEIGHT_PROBLEM, Entry
 from crewline_common.access import role_name
 from crewline_common.agents import readable_arguments
 from crewline_common.money import dollars, exact_dollars
@@ -88,7 +88,8 @@ def _told(text: str) -> Markup:
 def _entry_text(entry: Entry) -> Markup | str:
     if entry.event.type.startswith(_QUOTING_COMMANDS):
         return entry.text
-    return _told(entry.text)
+    advises = entry.weight == WEIGHT_PROBLEM or entry.event.type == "inbox.answered"
+    return _told(entry.text) if advises else _with_code(entry.text)
 
 
 def _author(entry: Entry) -> str:

@@ -12,8 +12,6 @@ from crewline.llm.v1.reports_pb2 import ListDeliveryCostsRequest, Spend
 from crewline_common.errors import CrewlineError
 from crewline_console.peers import Peers, unless
 
-ENDED = (pb.DELIVERY_STATUS_MERGED, pb.DELIVERY_STATUS_PREPARED, pb.DELIVERY_STATUS_CANCELLED)
-
 
 @dataclass(frozen=True)
 class Costed:
@@ -23,7 +21,7 @@ class Costed:
 
     @property
     def unfinished(self) -> bool:
-        return self.delivery.status not in ENDED
+        return not self.delivery.HasField("end_time")
 
 
 @dataclass(frozen=True)
@@ -49,6 +47,12 @@ class Standing:
     @property
     def unfinished(self) -> bool:
         return any(row.unfinished for row in self.costs.rows)
+
+    def foremost(self, count: int) -> list[Costed]:
+        """Where not all fit, those that are spending do. They stay in order, under the pointer."""
+        rows = self.costs.rows
+        chosen = sorted(rows, key=lambda row: row.delivery.status != pb.DELIVERY_STATUS_WORKING)
+        return [row for row in rows if row in chosen[:count]]
 
 
 async def read_standing(peers: Peers, project_id: str) -> Standing:

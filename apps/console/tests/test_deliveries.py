@@ -22,12 +22,14 @@ def test_each_delivery_has_its_own_status_cost_controls_and_transcripts(page, jo
     press(newer, "Pause")
     expect(page.locator("#standing [data-status]")).to_have_text(["Paused", "Working"])
     expect(page.locator(".agent")).to_have_count(2)
+    tall = page.locator("#top").bounding_box()["height"]
     press(older, "Cancel")
     go_back(page, "Add a greeting")
     press(older, "Cancel")
     say_yes(page)
     # Its model call is never answered.
     expect(page.locator("#standing [data-status]")).to_have_text(["Paused"])
+    assert page.locator("#top").bounding_box()["height"] < tall
     second.release()
     press(page, "Resume")
     expect(page.locator("#standing [data-status]")).to_have_text(["Ready to merge"])
@@ -37,6 +39,9 @@ def test_each_delivery_has_its_own_status_cost_controls_and_transcripts(page, jo
     expect(listed.locator("[data-status]")).to_have_text(["Ready to merge", "Cancelled"])
     *costs, total = map(float, re.findall(r"\$([\d.]+)(?: of|$)", listed.inner_text().strip()))
     assert len(costs) == 2 and all(costs) and sum(costs) == pytest.approx(total, abs=0.0002)
+    page.goto(f"/p/{job.project.id}/deliveries?before={job.delivery().id}")
+    expect(listed.locator("[data-status]")).to_have_text(["Cancelled"])
+    expect(listed.locator("#total")).to_contain_text(f"{total:.4f}")
     listed.get_by_role("link", name="Add a greeting").click()
     expect(page.locator("main")).to_contain_text(f"{job.owner.name} cancelled it.")
     page.locator(".agent").click()

@@ -283,6 +283,13 @@ def test_saving_an_older_page_undoes_nobodys_change(page, project, crewline):
     press(page, "Save")
     expect(page.locator("[name=old_test_command]")).to_have_value("make mine")
 
+    crewline("budget", "set", "10", "--policy", "allow")
+    page.get_by_role("link", name="Budgets").click()
+    page.get_by_label("Renew each month").check()
+    crewline("budget", "set", "5", "--policy", "block")
+    press(page, "Save")
+    expect(page.locator("main .use")).to_have_text("$0.00 of $5.00 a month")
+
 
 @pytest.mark.rule("CL-53")
 def test_adding_changes_nothing_that_is_there(page, project, workspace, user, crewline):

@@ -185,3 +185,12 @@ def test_reading_a_forges_repository_spends_nothing_there_and_asks_nobody(
     assert [each for each, _ in github.requests if each.path.startswith(github.api)] == []
     query = "SELECT id FROM actions WHERE project_id = %s"
     assert team.cluster.sql("gates", query, [team.project.id]) == []
+
+
+def test_a_name_in_latin_1_is_found_and_read_beside_one_that_looks_like_it(adopt, crewline):
+    adopt(
+        {os.fsdecode(b"caf\xe9"): "Latin-1", os.fsdecode(b"th\xe9"): "A byte", r"th\xe9": "As is"}
+    )
+    assert crewline("code", "search", "--names", "-i", "CAF").out == "caf\\xe9\n"
+    assert crewline("code", "file", r"caf\xe9").out == "Latin-1"
+    assert crewline("code", "file", r"th\xe9").out == "As is"

@@ -86,6 +86,9 @@ def search(
         bool, typer.Option("--regex", help="QUERY is a Perl-style regular expression.")
     ] = False,
     ignore_case: Annotated[bool, typer.Option("--ignore-case", "-i")] = False,
+    names: Annotated[
+        bool, typer.Option("--names", help="Also list the files whose paths match.")
+    ] = False,
     ref: Ref = "",
     project: ProjectOption = None,
     as_json: Json = False,
@@ -93,16 +96,18 @@ def search(
     """Find the lines that hold some text."""
     code, project_id = _open(project)
     request = pb.SearchRequest(project_id=project_id, ref=ref, path=path, query=query)
-    request.regex, request.ignore_case = regex, ignore_case
+    request.regex, request.ignore_case, request.paths = regex, ignore_case, names
     found = code.Search(request)
     if as_json:
         emit(found)
         return
+    for named in found.paths:
+        say(one_line(named))
     for match in found.matches:
         say(f"{one_line(match.path)}:{match.line}:{match.text}")
     if found.truncated:
         note(f"Truncated after {found.files_scanned:,} files. Narrow the query, or name a folder.")
-    elif not found.matches:
+    elif not (found.matches or found.paths):
         note(f"No match in {found.files_scanned:,} files.")
     if found.files_skipped:
         note(f"Too large to search: {found.files_skipped:,} of the files.")

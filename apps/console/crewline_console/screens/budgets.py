@@ -25,6 +25,7 @@ _LISTED = [
     pb.LIMIT_KIND_DELIVERY,
     pb.LIMIT_KIND_TOKEN,
 ]
+_AS_IT_WAS = pb.LIMIT_POLICY_UNSPECIFIED
 
 screens = Screens()
 
@@ -84,14 +85,19 @@ async def set_limit(visit: Visit) -> web.Response:
             pb.RemoveLimitRequest(**visit.where, kind=kind, subject_id=subject)
         )
         return visit.done("The limit is gone.")
+    if form.changed("amount") or not form.text("amount"):
+        micros = form.micros("amount")
+    else:
+        request = pb.GetLimitRequest(**visit.where, kind=kind, subject_id=subject)
+        micros = (await limits.GetLimit(request)).limit.limit_micros
     saved = await limits.SetLimit(
         pb.SetLimitRequest(
             **visit.where,
             kind=kind,
             subject_id=subject,
-            limit_micros=form.micros("amount"),
-            policy=form.choice("policy", pb.LimitPolicy),
-            monthly=form.ticked("monthly") if form.texts("monthly") else None,
+            limit_micros=micros,
+            policy=form.choice("policy", pb.LimitPolicy) if form.changed("policy") else _AS_IT_WAS,
+            monthly=form.ticked("monthly") if form.changed("monthly") else None,
         )
     )
     return visit.done(f"Saved: {exact_dollars(saved.limit.limit_micros)}.")

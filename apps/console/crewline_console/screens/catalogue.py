@@ -48,14 +48,16 @@ async def set_key(visit: Visit) -> web.Response:
         await visit.peers.providers.RemoveProvider(RemoveProviderRequest(provider=name))
         return visit.done(f"The key for {name} is erased.")
     request = SetProviderRequest(
-        provider=name, key=form.text("key") or None, base_url=form.text("base_url")
+        provider=name,
+        key=form.text("key") or None,
+        base_url=form.text("base_url") if form.changed("base_url") else None,
     )
     provider = (await visit.peers.providers.SetProvider(request)).provider
     if not provider.ready or visit.role < least_role("llm.CatalogService.SyncModels"):
         return visit.done("Saved.")
     (synced,) = await _sync(visit, name)
     if synced.reason == REASON_PROVIDER_AUTH:
-        raise CrewlineError(synced.reason, f"It is saved, but can't be used. {synced.error}")
+        raise CrewlineError(synced.reason, f"It is saved, but was turned down. {synced.error}")
     return visit.done(f"Saved. {_outcome(synced)} {await _adopt(visit, provider)}")
 
 
@@ -83,7 +85,7 @@ async def switch(visit: Visit) -> web.Response:
 async def add(visit: Visit) -> web.Response:
     form = visit.form
     prices = {
-        kind: form.optional_micros(kind)
+        kind: form.optional_micros(kind) if form.changed(kind) else None
         for kind in ("input", "output", "cache_read", "cache_write")
     }
     request = pb.AddModelRequest(

@@ -59,7 +59,7 @@ async def general(visit: Visit) -> web.Response:
 async def update(visit: Visit) -> web.Response:
     form, stored = visit.form, visit.project.settings
     # A command that was never set stays so, to be proposed. One that is emptied means "none".
-    changed = [name for name in LABELS if form.text(name) != form.text(f"old_{name}")]
+    changed = [name for name in LABELS if form.changed(name)]
     if overtaken := [name for name in changed if _changed_meanwhile(form, stored, name)]:
         news = ", ".join(f"“{LABELS[name]}” to {_told(stored, name)}" for name in overtaken)
         raise wrong_state(

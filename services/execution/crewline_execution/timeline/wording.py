@@ -157,7 +157,7 @@ _BY_PAYLOAD: dict[Any, Callable[[Any, str], str]] = {
     sessions_pb2.Session: lambda session, happened: f"Session {happened}. {session.reason}".strip(),
     sessions_pb2.Handoff: _handoff,
     deliveries_pb2.Delivery: lambda it, happened: (
-        f"{happened.capitalize()}: {it.reason or it.title}"
+        f"{happened.capitalize()}: {' · '.join(filter(None, (it.title, it.reason)))}"
     ),
     analyses_pb2.Analysis: lambda it, happened: f"{happened.capitalize()}. {one_line(it.summary)}",
     analyses_pb2.Instructions: lambda it, _: f"Added for {it.agent}: {it.text or 'nothing now.'}",
