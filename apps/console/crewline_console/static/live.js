@@ -1,6 +1,7 @@
 import { carry, keepingTheFocus, typedIn } from "./typed.js";
 
 const SOONEST_MILLISECONDS = 250;
+const LONGEST_PRESS_MILLISECONDS = 3000;
 const LIVE = "[data-live], [data-keyed]";
 const feed = document.querySelector("[data-stream]");
 
@@ -11,6 +12,7 @@ let due = Infinity;
 let underWay = Promise.resolve();
 let waiting = null;
 let formSent = false;
+let released = Promise.resolve();
 
 export function keepCurrent() {
   for (const region of document.querySelectorAll(LIVE)) served.set(region, region.outerHTML);
@@ -18,6 +20,14 @@ export function keepCurrent() {
   const top = document.getElementById("top");
   const measure = () => document.documentElement.style.setProperty("--top", `${top.offsetHeight}px`);
   if (top) new ResizeObserver(measure).observe(top);
+  // A button that is replaced while it is held down gets no click.
+  document.addEventListener("pointerdown", ({ target }) => {
+    if (!target.closest("button, a")) return;
+    released = new Promise((release) => {
+      document.addEventListener("click", () => setTimeout(release), { once: true });
+      setTimeout(release, LONGEST_PRESS_MILLISECONDS);
+    });
+  });
   let stream = feed && follow();
   if (feed) document.fonts.ready.then(scrollToEnd);
   refreshLater();
@@ -104,6 +114,7 @@ async function fetchAndApply() {
     offline.hidden = response.ok;
     if (response.ok) {
       const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+      await released;
       keepingTheEndInView(() => keepingTheFocus(() => apply(fresh, regions)));
     }
   } catch {

@@ -1,5 +1,7 @@
 // What someone has typed stays until it is sent or they clear it, whatever the page does meanwhile.
 const TEXT = "textarea, input:not([type=hidden], [type=checkbox], [type=search])";
+// A button with a name decides something, and the focus isn't moved to another one like it.
+const FOCUSED = `${TEXT}, select, button:not([name])`;
 // These also outlast leaving the page. A setting doesn't: it would pass for the stored one.
 const DRAFT = "[name=text], [name=hint]";
 
@@ -64,13 +66,13 @@ export function formLike(form, root = document, except = null) {
   return [...root.querySelectorAll("form")].find((each) => same(each) && !except?.contains(each));
 }
 
-// Runs a change that may replace the field in which someone is typing, and puts them back in it.
+// Runs a change that may replace the control that has the focus, and gives that to its successor.
 export function keepingTheFocus(change) {
   const field = document.activeElement;
   const { selectionStart, selectionEnd } = field;
   change();
-  if (field.isConnected || !field.form || !field.matches(`${TEXT}, select`)) return;
-  const twin = within(document, `${TEXT}, select`).find((each) => keyOf(each) === keyOf(field));
+  if (field.isConnected || !field.form || !field.matches(FOCUSED)) return;
+  const twin = within(document, FOCUSED).find((each) => keyOf(each) === keyOf(field));
   twin?.focus({ preventScroll: true });
   if (selectionStart != null) twin?.setSelectionRange(selectionStart, selectionEnd);
 }
