@@ -178,6 +178,13 @@ def test_other_languages_are_left_to_their_own_tools(manifest, tool, suite):
     assert (list(versions(found)), lines(found.suites)) == ([tool], [suite])
 
 
+def test_a_manifest_with_no_tests_of_its_own_adds_no_suite_to_others():
+    files = {"Gemfile": "", "requirements.txt": "", "package.json": package({"test": "tap"})}
+
+    assert lines(best(files).suites) == ["npm test"]
+    assert lines(best(files | {"spec/a_spec.rb": ""}).suites) == ["npm test", "bundle exec rake"]
+
+
 def test_each_folder_with_a_manifest_gets_its_suite_and_examples_get_none():
     suite = {"requirements.txt": "", "test_a.py": "", "package.json": package({"test": "jest"})}
     aside = ("examples/a", "docs", "tests/fixtures/b", "third_party/c", "{{cookiecutter.name}}")

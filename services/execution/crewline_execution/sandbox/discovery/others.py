@@ -25,6 +25,8 @@ _TOOLS = {
     ),
     "composer.json": (["php", "composer"], "composer install", "vendor/bin/phpunit"),
 }
+# These are also kept for a site's generator or for publishing, by projects in other languages.
+_TESTS = {"Gemfile": r"(.*/)?(test|spec)/.*\.rb", "composer.json": r".*Test\.php"}
 
 
 def projects(repository: Repository, *, nested: bool) -> Iterator[Project]:
@@ -35,4 +37,6 @@ def projects(repository: Repository, *, nested: bool) -> Iterator[Project]:
         for folder in outermost[:MAX_PROJECTS]:
             if nested or not folder:
                 toolchains = [Toolchain(name=name, source=join(folder, manifest)) for name in tools]
-                yield [Plan(toolchains, commands(folder, setup), suites=commands(folder, suite))]
+                plan = Plan(toolchains, commands(folder, setup), suites=commands(folder, suite))
+                plan.awaits_tests = manifest in _TESTS and not repository.matching(_TESTS[manifest])
+                yield [plan]
