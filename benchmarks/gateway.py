@@ -38,8 +38,11 @@ LITELLM_KEY = "sk-benchmark-0123456789"
 CONCURRENCY = 32
 OPEN_STREAMS = 1000
 ROUNDS = 3
+TURN_CALLS = 30
 REPLY = "word " * 50
 PACE = 0.02
+LATENCY_SHARE = 0.25
+"""The most of LiteLLM's added latency that a lone whole reply or stream may add."""
 
 SENTENCE = "The quick brown fox jumps over the lazy dog, then writes a test. "
 PROMPT = SENTENCE * 4
@@ -58,8 +61,8 @@ class Scenario:
     """How many times less CPU than LiteLLM."""
 
 
-WHOLE = Scenario("whole reply", target=4)
-STREAM = Scenario("50-chunk stream", stream=True, target=10)
+WHOLE = Scenario("whole reply", target=12)
+STREAM = Scenario("50-chunk stream", stream=True, target=30)
 LONG = Scenario("400 kB prompt", LONG_PROMPT)
 SCENARIOS = [
     WHOLE,
@@ -136,14 +139,17 @@ async def cpu_ms(side: Side, call: Call, seconds: float) -> float:
     return (side.cpu_seconds() - cpu) * 1000 / (side.calls - calls)
 
 
-async def latency_ms(call: Call, count: int = 200) -> tuple[float, float]:
-    """The median and the 99th percentile, one call at a time."""
-    times = []
-    for _ in range(count):
-        started = time.perf_counter()
-        await call()
-        times.append((time.perf_counter() - started) * 1000)
-    return statistics.median(times), statistics.quantiles(times, n=100)[-1]
+async def latency_ms(calls: list[Call], count: int = 300) -> list[tuple[float, float]]:
+    """Each one's median and 99th percentile, a call at a time. They take turns, to share noise."""
+    times: list[list[float]] = [[] for _ in calls]
+    for _ in range(count // TURN_CALLS):
+        for call, taken in zip(calls, times, strict=True):
+            for _ in range(TURN_CALLS):
+                started = time.perf_counter()
+                await call()
+                taken.append((time.perf_counter() - started) * 1000)
+            await asyncio.sleep(0.05)  # LiteLLM logs a call after it has answered.
+    return [(statistics.median(each), statistics.quantiles(each, n=100)[-1]) for each in times]
 
 
 async def memory_mb(side: Side, call: Call, model: StandIn) -> float:
@@ -178,11 +184,14 @@ async def compare(ours: Side, theirs: Side, model: StandIn, seconds: float) -> b
 
         print(f"{'Added ms, p50 and p99':28}{'Crewline':>18}{'LiteLLM':>18}")
         for scenario in (WHOLE, STREAM, LONG):
-            direct, _ = await latency_ms(Side(model.url, "", []).caller(session, scenario))
-            taken = [
-                ms for side in sides for ms in await latency_ms(side.caller(session, scenario))
-            ]
-            print(f"  {scenario.name:26}" + "".join(f"{ms - direct:9.1f}" for ms in taken))
+            callers = [side.caller(session, scenario) for side in (Side(model.url, "", []), *sides)]
+            (direct, _), *taken = await latency_ms(callers)
+            added = [ms - direct for pair in taken for ms in pair]
+            share = added[0] / added[2]
+            met &= share <= LATENCY_SHARE or not scenario.target
+            goal = f"  (target {LATENCY_SHARE:.0%})" if scenario.target else ""
+            figures = "".join(f"{ms:9.1f}" for ms in added)
+            print(f"  {scenario.name:26}{figures}{share:7.0%}{goal}", flush=True)
 
         # Last, so that a swollen heap doesn't slow the rest.
         busy = [await memory_mb(side, side.caller(session, STREAM), model) for side in sides]

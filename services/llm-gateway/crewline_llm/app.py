@@ -1,5 +1,6 @@
 """Wires the gateway's features together."""
 
+import gc
 from functools import partial
 
 from prometheus_client import REGISTRY
@@ -51,6 +52,8 @@ class Settings(ServiceSettings):
 
 async def wire(service: Service[Settings]) -> None:
     settings, db = service.settings, service.db
+    # A call's objects die with it. Collecting every 700 would walk those of all calls under way.
+    gc.set_threshold(20_000)
     vault = Vault(settings.master_key, settings.previous_master_key)
     keyring = Keyring(db, vault, WorkspaceServiceStub(service.channel("gates")))
     if settings.previous_master_key:

@@ -55,7 +55,8 @@ class Limits:
             reached = account.set_limit(request.limit_micros, monthly)
             change.MergeFrom(store.message_of(account))
             scope = await _save(tx, account, change, caller)
-            await store.announce(tx, account, reached, caller.actor, scope)
+            for each in store.announcements(account, reached):
+                await emit(tx, store.THRESHOLD_REACHED, each, caller.actor, scope)
         return pb.SetLimitResponse(limit=store.message_of(account))
 
     async def get_limit(self, request: pb.GetLimitRequest, caller: Caller) -> pb.GetLimitResponse:
@@ -124,7 +125,7 @@ async def _for_change(tx: Transaction, key: Key, caller: Caller) -> Account:
 
 async def _save(tx: Transaction, account: Account, change: pb.Limit, caller: Caller) -> Scope:
     key = account.key
-    await tx.execute(sa.text(store.SAVE), {"accounts": store.as_json([account])})
+    await tx.execute(sa.text(store.saving()), {"accounts": store.as_json([account])})
     await tx.execute(accounts.update().filter_by(**key._asdict()).values(set_time=sa.func.now()))
     scope = Scope()
     scope.CopyFrom(caller.scope)

@@ -1,18 +1,18 @@
 """Locks, reads and saves accounts. Many go in one statement, as JSON."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime
 
 import orjson
 import sqlalchemy as sa
 
-from crewline.common.v1.identity_pb2 import Actor, Scope
 from crewline.llm.v1 import limits_pb2 as pb
 from crewline_common.database import Database, Row, Transaction
-from crewline_common.events import emit
 from crewline_llm.budgets.rules import Account, Key
 from crewline_llm.budgets.tables import accounts
 from crewline_llm.words import number
+
+THRESHOLD_REACHED = "budget.threshold_reached"
 
 _STATE = [name for name in Account.__slots__ if name != "key"]
 COLUMNS = [accounts.c[name] for name in (*Key._fields, *_STATE)]
@@ -28,9 +28,24 @@ _LOCK = sa.text(f"""
     RETURNING {_ALL}
 """)
 
-SAVE = f"""
+
+# Locks, in their order, those of the accounts in `:seen` that are still as it has them.
+UNCHANGED = f"""
+    SELECT FROM json_populate_recordset(NULL::accounts, CAST(:seen AS json)) AS seen, LATERAL (
+        SELECT FROM accounts
+        WHERE ({_KEY}) = ({", ".join(f"seen.{name}" for name in Key._fields)})
+        AND ({", ".join(_STATE)}) IS NOT DISTINCT FROM ({", ".join(f"seen.{n}" for n in _STATE)})
+        FOR UPDATE
+    ) AS locked
+"""
+
+
+def saving(condition: str = "true") -> str:
+    """The statement that saves `:accounts`."""
+    return f"""
     INSERT INTO accounts ({_ALL})
     SELECT {_ALL} FROM json_populate_recordset(NULL::accounts, CAST(:accounts AS json))
+    WHERE {condition}
     ON CONFLICT ({_KEY}) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in _STATE)}
 """
 
@@ -53,7 +68,7 @@ async def lock_accounts(tx: Transaction, keys: Iterable[Key], day: date) -> dict
 
 
 def as_json(changed: Iterable[Account]) -> str:
-    """The `accounts` parameter of `SAVE`."""
+    """For `:accounts` and `:seen`."""
     return orjson.dumps(
         [each.key._asdict() | {name: getattr(each, name) for name in _STATE} for each in changed]
     ).decode()
@@ -72,16 +87,16 @@ def message_of(account: Account) -> pb.Limit:
     )
 
 
-async def announce(
-    tx: Transaction, account: Account, thresholds: list[int], actor: Actor, scope: Scope
-) -> None:
-    for percent in thresholds:
-        reached = pb.ThresholdReached(limit=message_of(account), percent=percent)
-        reached.superseded = percent < max(thresholds)
-        await emit(tx, "budget.threshold_reached", reached, actor, scope)
+def announcements(account: Account, thresholds: list[int]) -> list[pb.ThresholdReached]:
+    return [
+        pb.ThresholdReached(
+            limit=message_of(account), percent=each, superseded=each < max(thresholds)
+        )
+        for each in thresholds
+    ]
 
 
-async def any_blocks(db: Database, keys: list[Key]) -> bool:
+async def any_blocks(db: Database, keys: Sequence[Key]) -> bool:
     theirs = sa.tuple_(*accounts.primary_key).in_(keys)
     blocking = accounts.c.blocks & accounts.c.limit_micros.is_not(None)
     return bool(await db.run(sa.select(1).where(theirs, blocking)))

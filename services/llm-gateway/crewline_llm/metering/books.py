@@ -2,38 +2,26 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import Any
 from weakref import WeakValueDictionary
 
 import orjson
 import sqlalchemy as sa
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache
 
-from crewline.llm.v1.limits_pb2 import CallWaiting
-from crewline_common.database import Database, Transaction
-from crewline_common.errors import CrewlineError
+from crewline_common.database import Database
 from crewline_common.events import emit
 from crewline_llm.budgets import refusals, store
-from crewline_llm.budgets.rules import (
-    Account,
-    Admitted,
-    Crowded,
-    Key,
-    Kind,
-    Refused,
-    Tight,
-    Unpriced,
-    WorstCase,
-    admit,
-)
+from crewline_llm.budgets.rules import Account, Admitted, Crowded, Key, Tight
 from crewline_llm.metering import metrics
 from crewline_llm.metering.batch import Batcher
+from crewline_llm.metering.pages import Answer, Closing, Entry, Opening, Page
 from crewline_llm.metering.rows import Payer, Row
 from crewline_llm.metering.tables import holds
-from crewline_llm.providers import BadRequestError
 
 PATIENCE_SECONDS = 30
 """How long a batch keeps trying while the database is away."""
@@ -41,41 +29,33 @@ RECHECK_SECONDS = 0.25
 """How often a call that waits for room looks for what other replicas have released."""
 QUIET_SECONDS = 5
 """How long a call waits for room before the timeline says so."""
+WARY_SECONDS = 1
+"""How long a replica locks before it decides, once another has changed its accounts."""
 
 _RELEASE = sa.text("DELETE FROM holds WHERE id = ANY(:ids) RETURNING id, amount_micros")
+# It writes all or nothing: nothing if an account in `:seen` has changed, or a hold has gone.
 _WRITE = sa.text(f"""
-    WITH saved AS ({store.SAVE}),
+    WITH valid AS (
+        SELECT WHERE json_array_length(CAST(:seen AS json)) = (
+            SELECT count(*) FROM ({store.UNCHANGED}) AS unchanged
+        ) AND cardinality(CAST(:ids AS text[])) = (SELECT count(*) FROM holds WHERE id = ANY(:ids))
+    ),
+    saved AS ({store.saving("EXISTS (TABLE valid)")}),
+    released AS (DELETE FROM holds USING valid WHERE id = ANY(:ids)),
     held AS (
         INSERT INTO holds (id, amount_micros, expire_time, fallback)
         SELECT hold ->> 'id', CAST(hold ->> 'cost_micros' AS bigint), now() + :lease, hold
-        FROM json_array_elements(CAST(:holds AS json)) AS hold
+        FROM valid, json_array_elements(CAST(:holds AS json)) AS hold
     ),
     written AS (
         INSERT INTO token_usage
-        SELECT usage.* FROM jsonb_array_elements(CAST(:rows AS jsonb)) AS entry,
+        SELECT usage.* FROM valid, jsonb_array_elements(CAST(:rows AS jsonb)) AS entry,
             jsonb_populate_record(NULL::token_usage, entry || (entry -> 'payer')) AS usage
         RETURNING id
-    )
-    INSERT INTO unsummed SELECT id FROM written
+    ),
+    noted AS (INSERT INTO unsummed SELECT id FROM written)
+    SELECT true FROM valid
 """)
-
-
-class Opening(NamedTuple):
-    row: Row
-    worst: Callable[[], WorstCase]
-    """Asked at the last moment, since a call that has just ended may have raised it."""
-    tentative: bool = False
-    """A refusal isn't to be announced."""
-    overdue: bool = False
-    """Having to wait is to be announced."""
-
-
-class Closing(NamedTuple):
-    row: Row
-    billed: bool
-
-
-Answer = Admitted | Tight | Crowded | CrewlineError | BadRequestError | None
 
 
 class Books:
@@ -85,7 +65,11 @@ class Books:
         self._wait_seconds = wait_seconds
         self._announced: TTLCache[Key, bool] = TTLCache(10_000, 60)
         self._batches = Batcher(self._commit)
-        self._live: set[str] = set()
+        self._live: dict[str, int] = {}
+        """The amounts of this replica's holds."""
+        self._seen: LRUCache[Key, Account] = LRUCache(10_000)
+        """The accounts as this replica last wrote them."""
+        self._wary_until = 0.0
         self._released = asyncio.Event()
         self._lines: WeakValueDictionary[Key, asyncio.Lock] = WeakValueDictionary()
         self._tended = self._truce_ends = time.monotonic()
@@ -102,8 +86,6 @@ class Books:
             except TimeoutError:
                 raise refusals.held(crowded.key, self._wait_seconds) from None
         assert isinstance(answer, Admitted | Tight)
-        if isinstance(answer, Admitted):
-            self._live.add(opening.row.id)
         return answer
 
     async def _wait(self, opening: Opening, crowded: Crowded, started: float) -> Answer:
@@ -135,7 +117,7 @@ class Books:
     def settle(self, row: Row, *, billed: bool) -> asyncio.Future[Answer]:
         """Releases the row's hold and, if it was billed, writes it. Only the first time counts."""
         settled = self._batches.submit(Closing(row, billed))
-        settled.add_done_callback(lambda _: self._live.discard(row.id))
+        settled.add_done_callback(lambda _: self._live.pop(row.id, None))
         return settled
 
     async def tend(self) -> None:
@@ -164,106 +146,76 @@ class Books:
     async def flush(self) -> None:
         await self._batches.flush()
 
-    async def _commit(self, entries: Sequence[Opening | Closing]) -> list[Answer]:
+    async def _commit(self, entries: Sequence[Entry]) -> list[Answer]:
         deadline, again = time.monotonic() + PATIENCE_SECONDS, False
         while True:
             try:
-                async with self._db.transaction() as tx:
-                    page = await _Page.open(tx, entries)
-                    answers = await page.enter(entries, again=again)
-                    await page.write(self._lease)
+                page = None if again else await self._write_unlocked(entries)
+                page = page or await self._write_locked(entries, again=again)
                 break
             except sa.exc.DBAPIError as error:
                 passing = isinstance(error, sa.exc.OperationalError) or error.connection_invalidated
-                if not passing or time.monotonic() > deadline:
+                if (again and not passing) or time.monotonic() > deadline:
                     raise
                 await asyncio.sleep(RECHECK_SECONDS if again else 0)
                 again = True
+        self._seen.update(page.accounts)
+        self._live |= {hold.id: hold.cost_micros for hold in page.holds}
         for row in page.rows:
             metrics.count_spend(row)
+        for key in page.refusing:
+            metrics.REFUSALS.labels(key.kind).inc()
         if page.released:
             self._released.set()
             self._released = asyncio.Event()
-        return answers
+        return page.answers
 
-
-class _Page:
-    """One transaction's changes to the accounts that it has locked."""
-
-    def __init__(self, tx: Transaction, accounts: dict[Key, Account], now: datetime) -> None:
-        self._tx = tx
-        self._accounts = accounts
-        self._now = now
-        self._holds: list[Row] = []
-        self.rows: list[Row] = []
-        self.released = False
-
-    @classmethod
-    async def open(cls, tx: Transaction, entries: Sequence[Opening | Closing]) -> "_Page":
+    async def _write_unlocked(self, entries: Sequence[Entry]) -> Page | None:
+        """One statement, where a routine page can be worked out from what this replica last saw."""
+        try:
+            seen = [self._seen[key] for key in sorted(_keys(entries))]
+            held = {e.row.id: self._live[e.row.id] for e in entries if isinstance(e, Closing)}
+        except KeyError:
+            return None
+        if time.monotonic() < self._wary_until:
+            return None
         now = datetime.now(UTC)
-        keys = {key for payer in {entry.row.payer for entry in entries} for key in payer.accounts}
-        return cls(tx, await store.lock_accounts(tx, keys, now.date()), now)
+        page = Page({account.key: replace(account) for account in seen}, now)
+        for account in page.accounts.values():
+            account.turn_to(now.date())
+        page.enter(entries, held)
+        if not page.routine:
+            return None
+        idle = not (page.holds or page.released)
+        if idle or await self._db.run(_WRITE, self._values(page, seen, page.released)):
+            return page
+        self._wary_until = time.monotonic() + WARY_SECONDS
+        return None
 
-    async def enter(self, entries: Sequence[Opening | Closing], *, again: bool) -> list[Answer]:
-        # A commit that seemed to fail may have gone through, so a second try first takes back the
-        # holds that it opens. A hold that is gone has been settled, and isn't settled twice.
-        ending = [entry for entry in entries if again or isinstance(entry, Closing)]
-        if ending:
-            found = await self._tx.execute(_RELEASE, {"ids": [entry.row.id for entry in ending]})
-            amounts = {hold.id: hold.amount_micros for hold in found}
-            for entry in ending:
-                if (amount := amounts.pop(entry.row.id, None)) is not None:
-                    await self._close(
-                        entry.row, amount, isinstance(entry, Closing) and entry.billed
-                    )
-        return [await self._open(each) if isinstance(each, Opening) else None for each in entries]
+    async def _write_locked(self, entries: Sequence[Entry], *, again: bool) -> Page:
+        now = datetime.now(UTC)
+        async with self._db.transaction() as tx:
+            page = Page(await store.lock_accounts(tx, _keys(entries), now.date()), now)
+            # A commit that seemed to fail may have gone through, so a second try first takes back
+            # the holds that it opens.
+            ids = [entry.row.id for entry in entries if again or isinstance(entry, Closing)]
+            found = await tx.execute(_RELEASE, {"ids": ids}) if ids else ()
+            page.enter(entries, {hold.id: hold.amount_micros for hold in found})
+            await tx.execute(_WRITE, self._values(page, [], []))
+            for event_type, payload, payer in page.events:
+                await emit(tx, event_type, payload, *payer.in_events)
+        return page
 
-    async def write(self, lease: timedelta) -> None:
-        values = {
-            "accounts": store.as_json(self._accounts.values()),
-            "holds": orjson.dumps(self._holds).decode(),
-            "rows": orjson.dumps(self.rows).decode(),
-            "lease": lease,
+    def _values(self, page: Page, seen: list[Account], released: list[str]) -> dict[str, Any]:
+        return {
+            "seen": store.as_json(seen),
+            "ids": released,
+            "accounts": store.as_json(page.accounts.values()),
+            "holds": orjson.dumps(page.holds).decode(),
+            "rows": orjson.dumps(page.rows).decode(),
+            "lease": self._lease,
         }
-        await self._tx.execute(_WRITE, values)
 
-    async def _close(self, row: Row, held: int, billed: bool) -> None:
-        self.released = True
-        if billed:
-            row.created_at = self._now
-            self.rows.append(row)
-        for account in self._covering(row):
-            account.held_micros -= held
-            if billed and (reached := account.spend(row.cost_micros)):
-                await self._announce(account, reached, row.payer)
 
-    async def _open(self, opening: Opening) -> Answer:
-        row, worst = opening.row, opening.worst()
-        accounts = self._covering(row)
-        capped = (account.blocking for account in accounts if account.key.kind == Kind.DELIVERY)
-        if row.payer.actor_kind == "agent" and not any(capped):
-            return refusals.uncapped(row.payer.actor_id)
-        match answer := admit(worst, accounts):
-            case Unpriced() if worst.prices.known:
-                return refusals.unknown_cost(worst.unknown_field)
-            case Unpriced():
-                return refusals.unpriced(f"{row.provider}/{row.model_name}")
-            case Refused(account, needed):
-                if not opening.tentative:
-                    metrics.REFUSALS.labels(account.key.kind).inc()
-                    await self._announce(account, account.notify([100]), row.payer)
-                return refusals.exhausted(account, needed)
-            case Crowded(key) if opening.overdue:
-                waiting = CallWaiting(limit=store.message_of(self._accounts[key]))
-                await emit(self._tx, "budget.call_waiting", waiting, *row.payer.in_events)
-            case Admitted():
-                self._holds.append(hold := row.at_worst(answer.worst))
-                for account in accounts:
-                    account.held_micros += hold.cost_micros
-        return answer
-
-    def _covering(self, row: Row) -> list[Account]:
-        return [self._accounts[key] for key in row.payer.accounts]
-
-    async def _announce(self, account: Account, thresholds: list[int], payer: Payer) -> None:
-        await store.announce(self._tx, account, thresholds, *payer.in_events)
+def _keys(entries: Sequence[Entry]) -> set[Key]:
+    return {key for payer in {entry.row.payer for entry in entries} for key in payer.accounts}

@@ -10,6 +10,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from crewline.common.v1.identity_pb2 import ActorKind, Caller
@@ -21,10 +22,11 @@ from crewline_common.events import emit
 from crewline_llm.budgets.rules import Tight
 from crewline_llm.catalog import store as catalog
 from crewline_llm.catalog.tables import curation, models
-from crewline_llm.metering.books import Books, Opening
+from crewline_llm.metering.books import Books
 from crewline_llm.metering.bounds import Bounds
 from crewline_llm.metering.failures import FAILURES, Attempts
 from crewline_llm.metering.meter import Meter
+from crewline_llm.metering.pages import Opening
 from crewline_llm.metering.prompts import Prompt
 from crewline_llm.metering.routes import Need, Route, Routes
 from crewline_llm.metering.rows import Payer, Row
@@ -223,6 +225,12 @@ def _named(model: object) -> str:
 
 
 def payer_of(caller: Caller) -> Payer:
+    return _payer(caller.SerializeToString())
+
+
+@lru_cache(maxsize=4096)
+def _payer(serialised: bytes) -> Payer:
+    caller = Caller.FromString(serialised)
     scope, actor = caller.scope, caller.actor
     return Payer(
         **{name: getattr(scope, name) for name in Payer.SCOPE},

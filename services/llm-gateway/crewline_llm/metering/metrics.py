@@ -1,5 +1,8 @@
 """What this replica has seen since it started. Totals that survive it are in `reports.gauges`."""
 
+from functools import lru_cache
+from typing import Any
+
 from prometheus_client import Counter, Histogram
 
 from crewline_common.money import MICROS_PER_USD
@@ -35,15 +38,20 @@ def upstream_label(provider: str, upstream: str | None) -> str:
 
 
 def count_attempt(row: Row, seconds: float) -> None:
-    DURATION.labels(*_labels(row)).observe(seconds)
-    REQUESTS.labels(row.provider, row.model_name, row.outcome).inc()
+    _series(DURATION, *_labels(row)).observe(seconds)
+    _series(REQUESTS, row.provider, row.model_name, row.outcome).inc()
 
 
 def count_spend(row: Row) -> None:
     labels = _labels(row)
-    COST.labels(*labels).inc(row.cost_micros / MICROS_PER_USD)
-    TOKENS.labels(*labels, "input").inc(row.input_tokens)
-    TOKENS.labels(*labels, "output").inc(row.output_tokens)
+    _series(COST, *labels).inc(row.cost_micros / MICROS_PER_USD)
+    _series(TOKENS, *labels, "input").inc(row.input_tokens)
+    _series(TOKENS, *labels, "output").inc(row.output_tokens)
+
+
+@lru_cache(maxsize=4096)
+def _series(metric: Any, *labels: str) -> Any:
+    return metric.labels(*labels)
 
 
 def _labels(row: Row) -> tuple[str, str, str]:

@@ -1,15 +1,14 @@
 """A row of the ledger, and the one function that says what a call cost."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from decimal import ROUND_HALF_UP, Decimal
+from functools import lru_cache
 from typing import ClassVar
 
 from crewline.common.v1.identity_pb2 import Actor, ActorKind, Scope
 from crewline_llm.budgets.rules import Key, Kind, WorstCase
 from crewline_llm.catalog.prices import MAX_PRICE, MILLION, Prices, Used, divide
-
-TOKEN_PRICES = Prices._fields[:6]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,21 +37,26 @@ class Payer:
         return actor, Scope(**{name: getattr(self, name) for name in self.SCOPE})
 
     @property
-    def accounts(self) -> list[Key]:
+    def accounts(self) -> tuple[Key, ...]:
         """Every account that the call counts against."""
-        subjects = {
-            Kind.SESSION: self.session_id,
-            Kind.AREA: self.area,
-            Kind.DELIVERY: self.delivery_id,
-            Kind.TASK_QA if self.area == "qa" else Kind.TASK: self.task_key,
-            Kind.TOKEN: self.actor_id if self.actor_kind == "token" else "",
-        }
-        place = self.workspace_id, self.project_id
-        return [
-            Key(self.workspace_id, "", Kind.WORKSPACE),
-            Key(*place, Kind.PROJECT),
-            *(Key(*place, kind, subject) for kind, subject in subjects.items() if subject),
-        ]
+        return _accounts(self)
+
+
+@lru_cache(maxsize=4096)
+def _accounts(payer: Payer) -> tuple[Key, ...]:
+    subjects = {
+        Kind.SESSION: payer.session_id,
+        Kind.AREA: payer.area,
+        Kind.DELIVERY: payer.delivery_id,
+        Kind.TASK_QA if payer.area == "qa" else Kind.TASK: payer.task_key,
+        Kind.TOKEN: payer.actor_id if payer.actor_kind == "token" else "",
+    }
+    place = payer.workspace_id, payer.project_id
+    return (
+        Key(payer.workspace_id, "", Kind.WORKSPACE),
+        Key(*place, Kind.PROJECT),
+        *(Key(*place, kind, subject) for kind, subject in subjects.items() if subject),
+    )
 
 
 @dataclass(slots=True)
@@ -94,7 +98,10 @@ class Row:
 
     def at_worst(self, worst: WorstCase) -> "Row":
         """What is written if the gateway dies during the call."""
-        row = replace(self, input_tokens=worst.input_tokens, output_tokens=worst.output_tokens)
+        row = Row(
+            self.id, self.payer, self.provider, self.model_name, self.credential_id, self.routing
+        )
+        row.input_tokens, row.output_tokens = worst.input_tokens, worst.output_tokens
         row.charge(worst.prices)
         return row
 
@@ -123,5 +130,5 @@ class Row:
         elif listed is not None:
             self.cost_micros, self.fee_micros = listed, prices.fees(images, searches)
             self.estimated |= not prices.covers(used)
-            for name, price in zip(TOKEN_PRICES, prices, strict=False):
-                setattr(self, f"{name}_price", price)
+            self.input_price, self.output_price, self.cache_read_price = prices[:3]
+            self.cache_write_price, self.cache_write_1h_price, self.reasoning_price = prices[3:6]

@@ -1,7 +1,8 @@
 import sqlalchemy as sa
 
 from crewline_common.tables import time_column
-from crewline_llm.metering.rows import TOKEN_PRICES, Payer
+from crewline_llm.catalog.prices import Prices
+from crewline_llm.metering.rows import Payer
 from crewline_llm.schema import append_only, metadata
 
 token_usage = sa.Table(
@@ -26,7 +27,7 @@ token_usage = sa.Table(
     sa.Column("reasoning_tokens", sa.BigInteger),
     sa.Column("estimated", sa.Boolean, nullable=False),
     sa.Column("cost_micros", sa.BigInteger, nullable=False),
-    *(sa.Column(f"{name}_price", sa.BigInteger) for name in TOKEN_PRICES),
+    *(sa.Column(f"{name}_price", sa.BigInteger) for name in Prices._fields[:6]),
     sa.Column("cache_write_1h_tokens", sa.BigInteger),
     sa.Column("fee_micros", sa.BigInteger),
     sa.Column("price_implicit", sa.Boolean, nullable=False),

@@ -4,7 +4,7 @@ import asyncio
 import base64
 import codecs
 import struct
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from dataclasses import dataclass
 
 import orjson
@@ -93,7 +93,7 @@ async def _read(http: web.Request) -> Json:
     """Unlike `http.read`, this doesn't keep the bytes for as long as the reply takes."""
     parts, size = [], http.content_length or 0
     try:
-        async with asyncio.timeout(UPLOAD_SECONDS):
+        async with nullcontext() if http.content.is_eof() else asyncio.timeout(UPLOAD_SECONDS):
             while size <= MAX_REQUEST_BYTES and (part := await http.content.readany()):
                 parts.append(part)
                 size = max(size, http.content.total_bytes)

@@ -3,10 +3,18 @@
 import asyncio
 import ssl
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from aiohttp import web
-from opentelemetry.trace import SpanKind, StatusCode
+from opentelemetry.trace import (
+    INVALID_SPAN,
+    ProxyTracerProvider,
+    Span,
+    SpanKind,
+    StatusCode,
+    get_tracer_provider,
+)
 
 from crewline.common.v1.errors_pb2 import REASON_PERMISSION_DENIED
 from crewline.common.v1.identity_pb2 import ACTOR_KIND_TOKEN, Caller, Scope
@@ -68,12 +76,16 @@ def _tls(settings: Settings) -> ssl.SSLContext | None:
 
 
 def _guarded(name: str, route: Route, identities: Identities) -> Handler:
+    # Even a span that nobody records costs 3% of a call.
+    traced = not isinstance(get_tracer_provider(), ProxyTracerProvider)
+
+    def span(http: web.Request) -> AbstractContextManager[Span]:
+        parent = continued(http.headers.get("traceparent", ""))
+        return tracer.start_as_current_span(name, parent, SpanKind.SERVER)
+
     async def handle(http: web.Request) -> web.StreamResponse:
         code = "CANCELLED"
-        span = tracer.start_as_current_span(
-            name, continued(http.headers.get("traceparent", "")), SpanKind.SERVER
-        )
-        with span as current:
+        with span(http) if traced else nullcontext(INVALID_SPAN) as current:
             try:
                 response = await route(http, await _project_token(http, identities))
                 code = "OK"

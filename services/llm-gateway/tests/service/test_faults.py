@@ -19,7 +19,8 @@ from crewline_common.errors import CrewlineError
 from crewline_common.vault import Vault
 from crewline_llm.budgets.rules import WorstCase
 from crewline_llm.catalog.prices import Prices
-from crewline_llm.metering.books import Books, Opening
+from crewline_llm.metering.books import Books
+from crewline_llm.metering.pages import Opening
 from crewline_llm.metering.rows import Payer, Row
 from crewline_standin import Fault, Reply, Usage
 from harness import eventually
@@ -73,6 +74,18 @@ def test_a_call_that_waits_for_holds_says_so_and_gives_up(gateway, model, hasty)
     assert waiting.limit.held_micros == 900_000
     assert gateway.budget().spent_micros == first.result().usage.cost_micros
     assert gateway.budget().held_micros == 0
+
+
+@pytest.mark.rule("CL-04", "CL-01")
+def test_a_replica_never_decides_on_what_it_remembers_once_that_has_changed(gateway, model, second):
+    gateway.bind(prices=(0, 100))
+    model.script(Reply("Done.", usage=Usage(10, 1000)))
+    gateway.chat(max_output_tokens=1000)
+    gateway.limit(0.25)
+    assert gateway.attempt(max_output_tokens=2000).reason_name == "BUDGET_EXHAUSTED"
+    gateway.chat(max_output_tokens=1000, at=second)
+    assert gateway.attempt(max_output_tokens=1000).reason_name == "BUDGET_EXHAUSTED"
+    assert (gateway.budget().spent_micros, gateway.budget().held_micros) == (200_000, 0)
 
 
 @pytest.mark.rule("CL-04")
@@ -229,13 +242,25 @@ class Forgetful(Database):
     async def transaction(self):
         async with super().transaction() as tx:
             yield tx
+        self.perhaps_forget()
+
+    async def run(self, statement, parameters=None):
+        rows = await super().run(statement, parameters)
+        if "holds" in (parameters or {}):
+            self.perhaps_forget()
+        return rows
+
+    def perhaps_forget(self):
         if self.dice.random() < 0.1:
             raise sa.exc.OperationalError("COMMIT", None, psycopg.OperationalError())
 
 
 @pytest.mark.rule("CL-01", "CL-04")
 @pytest.mark.parametrize("seed", range(3))
-async def test_holds_settlements_and_expiry_in_any_order_keep_the_books(gateway, cluster, seed):
+async def test_holds_settlements_and_expiry_in_any_order_keep_the_books(
+    gateway, cluster, seed, monkeypatch
+):
+    monkeypatch.setattr("crewline_llm.metering.books.WARY_SECONDS", 0)
     limit, dice = 3000, random.Random(seed)
     gateway.limit(limit / 10**6)
     db = Forgetful(cluster.database_url(FIRST))
