@@ -26,6 +26,9 @@ def test_a_released_install_opens_and_finishes_its_work(local, version, model, t
     done = local("watch", "-p", "done", "--json").json
     assert done["status"] == "merged"
     assert done["cost_micros"] > 0
+    bound = local("model", "explain", "-p", "done", "--json").json["model"]
+    assert bound["active"] and bound["prices"]["output"] > 0
+    assert local("model", "prices", bound["id"], "--json").json
 
     time.sleep(2 * IDLE_SECONDS)  # A stack with unfinished work isn't idle.
     assert local("status", "--json").json["state"] == "ready"

@@ -81,9 +81,10 @@ class Model:
             return None
         # No list of wordings is complete, so any refusal of the request may be about its length.
         blamed = error.reason == REASON_PROVIDER_UPSTREAM and error.metadata["transient"] == "false"
-        if blamed and (reply := await self._ask_with_less(size, error, "to make room")):
-            lessons.room = size
-            return reply
+        for room in (size, 0) if blamed else ():
+            if reply := await self._ask_with_less(room, error, "to make room"):
+                lessons.room = size
+                return reply
         raise error
 
     async def _economise(self, refusal: CrewlineError) -> pb.Reply | None:
@@ -175,7 +176,8 @@ class Model:
             try:
                 reply = await self._call(request)
             except CrewlineError as error:
-                if error.reason != REASON_BUDGET_EXHAUSTED or not optional:
+                too_dear = optional and error.reason == REASON_BUDGET_EXHAUSTED
+                if not (too_dear or error.reason == REASON_PROVIDER_CONTEXT_LENGTH):
                     raise
                 return None
         summary = reply.message.content.strip()

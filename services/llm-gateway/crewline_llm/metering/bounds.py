@@ -28,6 +28,7 @@ REMEMBERED_PROMPTS = 20_000
 
 # What a smaller call is billed beyond its bound may be fixed, and a larger one's is in proportion.
 _SMALL_BYTES, _SMALL_MICROS = 8_000, 10_000
+_MOST_TIMES = 100
 
 
 class Bounds:
@@ -93,7 +94,11 @@ class Bound:
         if self._new_images:
             tokens += self._new_images * max(image_tokens(self.model.name), margin.image_tokens)
         added = sum(piece.added_tokens for piece in self._new)
-        return tokens + added + max(self._reported, margin.hidden_tokens)
+        return (
+            tokens
+            + added
+            + max(self._reported * margin.recount_percent // 100, margin.hidden_tokens)
+        )
 
     def _output_tokens(self, inputs: int) -> tuple[int, int]:
         """The limit, and how far a budget may lower it."""
@@ -165,15 +170,18 @@ class Bound:
         new = _generously(billed - self._reported)
         if self._new_images:
             return Margin(image_tokens=new // self._new_images)
+        if self._reported > self._new_bytes:
+            percent = _generously(billed * 100) // self._reported
+            return Margin(recount_percent=min(percent, 100 * _MOST_TIMES))
         if self._new_bytes < _SMALL_BYTES:
             return Margin(hidden_tokens=_generously(billed))
-        return Margin(tokens_per_kb=new * 1000 // self._new_bytes)
+        return Margin(tokens_per_kb=min(new * 1000 // self._new_bytes, 1000 * _MOST_TIMES))
 
 
 def _price_margin(stated: int, listed: int) -> Margin:
     percent = _generously(stated * 100) // max(listed, 1)
     if listed >= _SMALL_MICROS:
-        return Margin(price_percent=percent)
+        return Margin(price_percent=min(percent, 100 * _MOST_TIMES))
     return Margin(fee_micros=_generously(stated - listed), price_percent=min(percent, 200))
 
 

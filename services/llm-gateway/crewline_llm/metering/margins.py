@@ -25,6 +25,8 @@ class Margin(NamedTuple):
     """Beyond the output limit."""
     fee_micros: int = 0
     price_percent: int = 100
+    recount_percent: int = 102
+    """Of what it last counted in the same messages. A hub's upstreams don't all count alike."""
 
     def including(self, other: "Margin") -> "Margin":
         return Margin(*map(max, self, other))

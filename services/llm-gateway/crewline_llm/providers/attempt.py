@@ -111,7 +111,7 @@ class Attempt:
         response = await self._session.request(
             "POST" if body else "GET",
             url,
-            data=body,
+            data=body and aiohttp.BytesPayload(body, content_type="application/json"),
             headers=DIALECTS[self.provider.dialect].headers(self.provider, self.target),
             proxy=proxy,
             allow_redirects=False,  # A redirect would carry the key to another host.
@@ -148,7 +148,7 @@ class Attempt:
         while not ended() and (data := await response.content.readany()):
             if response.content.total_bytes > MAX_REPLY_BYTES:
                 raise ValueError(f"it is over {MAX_REPLY_BYTES // 2**20} MiB")
-            self._heard = True
+            self._heard = self._heard or not data.startswith(b":")
             pending.append(data)
             lines: list[bytes] = []
             if b"\n" in data:

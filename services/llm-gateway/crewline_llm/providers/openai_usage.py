@@ -82,6 +82,10 @@ def _read_details(said: Json, usage: Usage) -> None:
 def _reconcile(usage: Usage, total: int | None) -> None:
     """Folds in what was counted beside the input or the output. Only the total can prove that."""
     inputs, outputs = usage.input_tokens, usage.output_tokens
+    if total and inputs and outputs is None:  # Gemini, when a reply was all reasoning.
+        outputs = 0
+    if total and outputs and not inputs and total > outputs:
+        inputs, usage.doubtful = total - outputs, True
     if inputs is None or outputs is None:
         return
     reasoning = usage.reasoning_tokens or 0

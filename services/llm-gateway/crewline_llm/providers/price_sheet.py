@@ -9,7 +9,6 @@ import sys
 from datetime import UTC, datetime
 from typing import Any
 
-import httpx2
 from genai_prices import UpdatePrices, data
 from genai_prices.types import (
     ConditionalPrice,
@@ -23,7 +22,6 @@ from genai_prices.types import (
 
 from crewline_llm.catalog.prices import Override, Prices, Tariff
 
-FETCH_SECONDS = 4
 # Each price's name there, and how many of our units make one of theirs.
 UNITS = {
     "input": ("input_mtok", 10**6),
@@ -75,7 +73,7 @@ def describe(model: ModelInfo) -> dict[str, Any]:
 
 def newest(url: str) -> list[Provider]:
     try:
-        snapshot = UpdatePrices(url=url, request_timeout=httpx2.Timeout(FETCH_SECONDS)).fetch()
+        snapshot = UpdatePrices(url=url).fetch()
     except Exception as error:  # Whatever is wrong with it, the shipped prices serve.
         print(f"Can't read newer prices ({type(error).__name__}).", file=sys.stderr)
         return []

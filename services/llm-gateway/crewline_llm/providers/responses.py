@@ -98,7 +98,7 @@ class ResponseReader(Reader):
             raise refusal(self.provider.name, None, response.get("error") or "it failed")
         deltas = [
             delta
-            for index, item in enumerate(response["output"])
+            for index, item in enumerate(response["output"] or ())
             if index not in self._closed
             for delta in self._close(index, item)
         ]
@@ -107,7 +107,10 @@ class ResponseReader(Reader):
         else:
             self.finish_reason = "tool_calls" if self.tool_calls else "stop"
         self.complete = self.ended = True
-        return [*deltas, self.note_order() if self.reasoning_details else {}]
+        if not self.reasoning_details:  # An item's id is refused without the reasoning before it.
+            self.order = [{k: v for k, v in each.items() if k != "id"} for each in self.order]
+        wanted = self.reasoning_details or any("phase" in each for each in self.order)
+        return [*deltas, self.note_order() if wanted else {}]
 
 
 reader = ResponseReader

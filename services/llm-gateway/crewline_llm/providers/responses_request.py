@@ -71,12 +71,12 @@ def _own_items(message: Json) -> list[Json]:
         elif part == "call":
             function = {field: said["function"][field] for field in ("name", "arguments")}
             items.append({"type": "function_call", **known, "call_id": said["id"], **function})
-        elif known:
+        elif "id" in known:
             content = [{"type": "output_text", "text": said, "annotations": []}]
             written = {"role": "assistant", "status": "completed", "content": content}
             items.append({"type": "message", **known, **written})
         elif said:
-            items.append({"type": "message", "role": "assistant", "content": said})
+            items.append({"type": "message", **known, "role": "assistant", "content": said})
     # Reasoning that led to nothing, as in a reply that was cut, is refused.
     while items and items[-1]["type"] == "reasoning":
         items.pop()

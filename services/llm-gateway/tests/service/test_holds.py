@@ -102,8 +102,13 @@ def test_a_conversation_is_held_from_the_count_that_was_last_reported(gateway, m
     reply = gateway.chat(messages=opening)
     rest = [reply.message, said("user", "And then?")]
 
-    assert 15_000 < hold_of(gateway, messages=opening + rest) < 15_200
+    assert 15_000 < hold_of(gateway, messages=opening + rest) < 15_500
     assert hold_of(gateway, messages=[said("user", PROSE * 1000 + "!"), *rest]) > 25_000
+
+    model.script(Reply("Go on.", usage=Usage(18_000, 5)), repeat=True)
+    gateway.chat(messages=opening + rest)
+    assert hold_of(gateway, messages=[*opening, said("user", "Or else?")]) > 18_000
+    assert hold_of(gateway) < 200
 
 
 def test_a_limit_that_may_be_lowered_takes_what_other_calls_leave(gateway, model):

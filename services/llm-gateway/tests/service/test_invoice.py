@@ -29,6 +29,7 @@ SHAPES = {
     "reasoning inside": (counts(100, 2020, 2120, 2000), 20_300, "exact"),
     "reasoning beside, as xAI": (counts(100, 20, 2120, 2000), 20_300, "exact"),
     "only in the total, as Gemini": (counts(100, 20, 2120), 20_300, "exact"),
+    "nothing but reasoning": (counts(100, None, 2100), 20_100, "exact"),
     "beside, with no total": (counts(100, 20, None, 2000), 20_300, "estimated"),
     "a total that is too high": (counts(100, 20, 3120, 2000), 30_300, "estimated"),
     "a total that is too low": (counts(100, 20, 50), 300, "estimated"),
