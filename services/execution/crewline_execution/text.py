@@ -1,11 +1,12 @@
 """Text that goes into a line of a list, and the limit on what a user may send."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from crewline.common.v1.errors_pb2 import REASON_TOO_LARGE
 from crewline_common.errors import CrewlineError, invalid
 
 MAX_TEXT_CHARACTERS = 200_000
+MOST_NAMED = 10
 
 
 def one_line(text: str, width: int = 120) -> str:
@@ -15,6 +16,11 @@ def one_line(text: str, width: int = 120) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def named(names: Sequence[str], between: str = ", ") -> str:
+    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+    return between.join(one_line(name, 200) for name in names[:MOST_NAMED]) + more
 
 
 def bullets(lines: Iterable[str]) -> str:

@@ -144,19 +144,28 @@ class Cards:
             self.console.print(line(("  `crewline diff` shows every line.", "dim")))
 
     def _merge(self, merge: GitMerge) -> None:
-        try:
-            self._diff(merge_diff(self.crew, merge))
-        except CrewlineError as error:
-            self._fact("The diff couldn't be read", error.message, "bold red")
+        self._fact("Tests", merge.tests)
+        for each in merge.evidence:
+            self._fact(each.label, each.text)
+        for warning in merge.warnings:
+            first, _, rest = warning.partition("\n")
+            self._fact("Warning", first, "bold yellow")
+            if rest:
+                quote(self.console, rest, "yellow")
         self._fact(
             "Merges",
             f"{merge.source_commit[:10]} into {merge.target_branch} at {merge.target_commit[:10]}",
         )
-        self._fact("Tests", merge.tests)
         for pipeline in merge_pipelines(self.crew, merge):
             self._verdicts(pipeline)
-        for warning in merge.warnings:
-            self._fact("Warning", warning, "bold yellow")
+        try:
+            self._diff(merge_diff(self.crew, merge))
+        except CrewlineError as error:
+            self._fact("The diff couldn't be read", error.message, "bold red")
+        if merge.warnings:
+            # A diff can push them off the screen.
+            reminder = f"  This card has {many(len(merge.warnings), 'warning')}, at its top."
+            self.console.print(line((reminder, "bold yellow")))
 
     def _verdicts(self, pipeline: Pipeline) -> None:
         for verdict in pipeline.verdicts:

@@ -11,8 +11,8 @@ from crewline_execution.agents import worktree_tools
 from crewline_execution.agents.assignment import task_facts
 from crewline_execution.runs.agent import Agent
 from crewline_execution.runs.tools import Ending, Result, Tool, ToolError
-from crewline_execution.runs.turn import Turn, kept_name
-from crewline_execution.workflows import task, testing
+from crewline_execution.runs.turn import Refused, Turn, kept_name
+from crewline_execution.workflows import evidence, task, testing
 from crewline_execution.workflows.repository import author_of
 
 WIDTH = 72
@@ -34,8 +34,8 @@ class ListModuleContracts(Tool):
 
 
 class ReportDone(Tool):
-    """Commits your files and runs the project's tests on a clean checkout. If they pass, your work
-    goes to review. If not, you get their output."""
+    """Commits your files and runs the project's tests and checks on a clean checkout. If they pass,
+    your work goes to review. If not, you get their output."""
 
     summary: str = Field(min_length=1)
     """The commit message for your whole change: a subject of up to 72 characters in the
@@ -60,10 +60,19 @@ class ReportDone(Tool):
             raise ToolError(
                 "You have changed no file. If nothing needs changing, say so with report_blocked."
             )
-        tests = await testing.judge(work, commit)
+        tests = await evidence.judge(work, desk.base, commit, desk.merged)
         if not tests.passed:
+            turn.state.refused = Refused(
+                commit=commit,
+                subject=subject,
+                summary=self.summary,
+                why=tests.summary,
+                keys=tests.keys,
+            )
             return Result(
-                f"Not accepted. On a clean checkout, {tests.summary}\n\n{tests.output}", failed=True
+                f"Not accepted. On a clean checkout: {tests.summary}\n\n{tests.output}\n\n"
+                "If that isn't yours to mend, call report_blocked: the user can overrule it.",
+                failed=True,
             )
         turn.state.reports += 1
         ending = Ending(

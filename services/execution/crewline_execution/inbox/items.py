@@ -65,7 +65,7 @@ async def _still_standing(platform: Platform, asking: Sequence[Row]) -> list[Inb
     async def stands(run: Row) -> bool:
         if run.budget:
             return not await limit_changed(platform.peers, run.project_id, run.budget)
-        if run.ask.type == "task_blocked":
+        if run.ask.type in ("task_blocked", "tests"):
             found = await platform.peers.tasks.GetTask(
                 GetTaskRequest(project_id=run.project_id, key=run.task_key)
             )

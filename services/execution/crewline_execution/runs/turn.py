@@ -36,6 +36,16 @@ class Refusal(BaseModel):
     output: str
 
 
+class Refused(BaseModel):
+    """Work that was reported done, and that the tests or checks kept from review."""
+
+    commit: str
+    subject: str
+    summary: str
+    why: str
+    keys: list[str]
+
+
 class AgentState(BaseModel):
     assignment: dict[str, Any] = {}
     """What whoever started the run wants its prompt and tools to know."""
@@ -45,6 +55,8 @@ class AgentState(BaseModel):
     nudges: int = 0
     reports: int = 0
     """How many times it has reported its work done."""
+    refused: Refused | None = None
+    """Its last report in this turn, if that was refused."""
     unattended_turns: int = 0
     confirmed: bool = False
     """Readiness has been confirmed once. Only a person confirms it again."""

@@ -29,7 +29,7 @@ async def next_turn(
     this = runs.c.id == run_id
     state = AgentState(**(await tx.execute(sa.select(runs.c.state).where(this))).scalar_one())
     state.calls_this_turn = state.nudges = state.repeats = 0
-    state.desk = desk or state.desk
+    state.desk, state.refused = desk or state.desk, None
     await tx.execute(
         runs.update()
         .where(this)

@@ -10,12 +10,26 @@ from .errors import (
     ServiceError,
     ToolchainError,
 )
-from .flags import changed_ci, unseen_content, weakened_tests
+from .flags import changed_ci, conflict_markers, unseen_content, weakened_tests
 from .progress import Progress
 from .protocols import Sandbox, Worktree
-from .results import Finding, Outcome, SetupReport, SmokeReport, Status, TestReport
+from .results import (
+    Finding,
+    Outcome,
+    SetupReport,
+    SmokeReport,
+    Status,
+    SuiteReport,
+    TestReport,
+    TestResult,
+)
+from .roles import Role
+from .shell import TIMED_OUT
+from .suites.trial import WHOLE, Trial
 
 __all__ = [
+    "TIMED_OUT",
+    "WHOLE",
     "Author",
     "Commit",
     "Commits",
@@ -26,6 +40,7 @@ __all__ = [
     "Network",
     "Outcome",
     "Progress",
+    "Role",
     "Sandbox",
     "SandboxError",
     "SandboxUnavailableError",
@@ -33,10 +48,14 @@ __all__ = [
     "SetupReport",
     "SmokeReport",
     "Status",
+    "SuiteReport",
     "TestReport",
+    "TestResult",
     "ToolchainError",
+    "Trial",
     "Worktree",
     "changed_ci",
+    "conflict_markers",
     "unseen_content",
     "weakened_tests",
 ]

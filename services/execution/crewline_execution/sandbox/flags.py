@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from .diffs import FileChange
 
@@ -26,25 +26,8 @@ _SKIP = re.compile(
     | \#\[ignore | @(Disabled|Ignore)\b | ^//go:build\ ignore | \bos\._exit\(""",
     re.VERBOSE,
 )
-_RUNNER_FILE = re.compile(
-    r"""(^|/)( conftest\.py | \.?pytest\.(ini|toml) | tox\.ini | noxfile\.py | \.coveragerc
-    | (site|user)customize\.py | (pytest|unittest)(\.py|/__(init|main)__\.py) | \.mocharc[^/]*
-    | (jest|vitest|playwright|karma|cypress|ava)\.(config|conf|setup|workspace)\.\w+ | \.rspec
-    | phpunit\.xml[^/]* | (run[-_]?tests?|tests?)\.sh | (\.venv|node_modules)/.* )$""",
-    re.VERBOSE,
-)
-_SHARED_FILE = re.compile(
-    r"""(^|/)( pyproject\.toml | setup\.cfg | package\.json | \.npmrc | Makefile | [jJ]ustfile
-    | Rakefile | Cargo\.toml | pom\.xml | build\.gradle[^/]* | vite\.config\.\w+ )$""",
-    re.VERBOSE,
-)
-_RUNNER_SETTING = re.compile(
-    r"""\[tool[.:]pytest | pytest11 | --(ignore|deselect) | script-shell | \b(auto|skip)[tT]ests\b
-    | ^\s*(addopts|testpaths|norecursedirs|python_(files|classes|functions)|harness|test)\s*=
-    | "(pre|post)?test[\w:-]*"\s*: | "(jest|test[A-Z]\w+)"\s*:\s*[\[{] | ^\s*(test|check)\s*:
-    | ^\t.*(test|jest|mocha) | surefire""",
-    re.VERBOSE,
-)
+# A row of `=` alone also underlines a heading.
+_CONFLICT = re.compile(r"(<{7}|>{7}|\|{7})( |$)")
 _CI_FILE = re.compile(
     r"""^( \.github/(workflows|actions)/ | \.(gitea|forgejo)/workflows/ | \.gitlab/ci/
     | \.(circleci|buildkite|woodpecker|ci)/ )
@@ -58,13 +41,13 @@ def is_test(path: str) -> bool:
     return bool(_TEST_FILE.search(path))
 
 
-def weakened_tests(changes: Sequence[FileChange]) -> list[str]:
-    """A sentence for each file in which tests are deleted, skipped or run differently."""
+def weakened_tests(changes: Sequence[FileChange], counted: Collection[str] = ()) -> list[str]:
+    """What the diff alone shows. In the `counted` files, a runner has told what ran."""
     written = _tests(line for each in changes if _runs(each.path) for line in each.added.values())
     return [
         f"{change.path} {' and '.join(doings)}."
         for change in changes
-        if (doings := list(_doings(change, written)))
+        if (doings := list(_doings(change, written, change.old_path in counted)))
     ]
 
 
@@ -74,32 +57,38 @@ def unseen_content(changes: Sequence[FileChange]) -> list[str]:
     return [f"The diff shows only the Git LFS pointer of {listed}."] if paths else []
 
 
+def conflict_markers(changes: Sequence[FileChange]) -> list[str]:
+    """The first new one in each file, as `path:line`."""
+    marked = {
+        change.path: [n for n, line in change.new_lines().items() if _CONFLICT.match(line)]
+        for change in changes
+    }
+    return [f"{path}:{lines[0]}" for path, lines in marked.items() if lines]
+
+
 def changed_ci(changes: Sequence[FileChange]) -> list[str]:
     """The paths of the CI configuration that the change touches."""
     paths = {path for change in changes for path in (change.path, change.old_path)}
     return sorted(filter(_CI_FILE.search, paths))
 
 
-def _doings(change: FileChange, written: Counter[str]) -> Iterator[str]:
-    added = [line[:_LINE_CHARACTERS] for line in change.added.values()]
-    removed = [line[:_LINE_CHARACTERS] for line in change.removed]
-    if _runs(change.old_path):
-        # A test that turns up in another file was moved.
-        if lost := _tests(removed) - written:
-            yield f"deletes {_some(list(lost.elements()))}"
-        elif (
-            change.blob and _count(_CHECK, removed) > _count(_CHECK, added) and not _tests(removed)
-        ):
-            yield "removes assertions"
-        if _test_marks(change.path) < _test_marks(change.old_path):
-            yield f"was {change.old_path}, and may no longer run as a test"
-    if _runs(change.path) and _count(_SKIP, added) > _count(_SKIP, removed):
+def _doings(change: FileChange, written: Counter[str], counted: bool) -> Iterator[str]:
+    added, removed = change.added.values(), change.removed
+    if not _runs(change.old_path):
+        return
+    if change.blob and _count(_CHECK, removed) > _count(_CHECK, added) and not _tests(removed):
+        yield "removes assertions"
+    if counted:
+        return
+    # A test that turns up in another file was moved.
+    if lost := _tests(removed) - written:
+        yield f"deletes {_some(list(lost.elements()))}"
+    elif not (change.blob or _tests(removed)) and is_test(change.path.rpartition("/")[2]):
+        yield "is deleted"
+    if _test_marks(change.path) < _test_marks(change.old_path):
+        yield f"was {change.old_path}, and may no longer run as a test"
+    if _count(_SKIP, added) > _count(_SKIP, removed):
         yield "skips tests"
-    differing = {line.rstrip(", ") for line in added} ^ {line.rstrip(", ") for line in removed}
-    if any(map(_RUNNER_FILE.search, (change.path, change.old_path))) or (
-        _SHARED_FILE.search(change.path) and _count(_RUNNER_SETTING, differing)
-    ):
-        yield "changes how the tests run"
 
 
 def _runs(path: str) -> bool:

@@ -17,9 +17,12 @@ from .errors import ServiceError
 from .jail import Jail
 from .progress import Progress
 from .results import Finding, SetupReport, SmokeReport, TestReport
+from .roles import Role, roles_in
 from .scratch import Scratch
 from .setups import KeptSetups, Setups, SetupsInPlace
 from .store import Store
+from .suites import findings
+from .suites.trial import WHOLE, Trial
 from .toolchains import Toolbox
 from .worktree import LocalWorktree
 
@@ -117,21 +120,27 @@ class LocalSandbox:
         return (await self._setups.make(store, env, commit, network, progress)).report
 
     async def run_tests(
-        self, env: Environment, commit: str, progress: Progress | None = None
+        self, env: Environment, commit: str, progress: Progress | None = None, trial: Trial = WHOLE
     ) -> TestReport:
-        if not env.suites:
+        commands = env.checks if trial.checks else env.suites
+        if not (commands := [commands[n] for n in trial.suites] or commands):
             return TestReport(False, 0, "The project has no test command.", no_tests=True)
         async with self._clean(env, commit, progress) as (checkout, setup):
             if setup.failure:
                 return TestReport(False, setup.exit_code, setup.failure, setup_failed=True)
+            await trial.lay_over(checkout, commit)
             reports = []
-            for suite in env.suites:
+            for command in commands:
                 async with await self._scratch.shell(checkout, env, progress) as shell:
+                    if trial.checks:
+                        files = await checkout.store.listing(commit)
+                        reports.append(await findings.run(shell, command, files))
+                        continue
                     try:
                         await services.start(shell)
                     except ServiceError as error:
                         return TestReport(False, 1, str(error), setup_failed=True)
-                    reports.append(await suites.run(shell, suite))
+                    reports.append(await suites.run(shell, command, trial.only))
         return TestReport.of(reports)
 
     async def smoke_test(self, env: Environment, commit: str, start_command: str) -> SmokeReport:
@@ -147,6 +156,11 @@ class LocalSandbox:
 
     async def changes(self, project_id: str, base: str, commit: str) -> list[FileChange]:
         return await diffs.between(self._store(project_id), base, commit)
+
+    async def roles(
+        self, env: Environment, base: str, commit: str, changes: Sequence[FileChange]
+    ) -> dict[str, Role]:
+        return await roles_in(self._store(env.project_id), env.suites, base, commit, changes)
 
     async def scan(
         self, env: Environment, base: str, commit: str, secrets_only: bool = False

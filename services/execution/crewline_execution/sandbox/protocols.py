@@ -10,6 +10,8 @@ from .discovery import Discovery
 from .environment import Environment, Network
 from .progress import Progress
 from .results import Finding, Outcome, SetupReport, SmokeReport, TestReport
+from .roles import Role
+from .suites.trial import WHOLE, Trial
 
 
 class Worktree(Protocol):
@@ -104,7 +106,7 @@ class Sandbox(Protocol):
         """Runs setup ahead of need. Where it runs unasked, it reaches only the known hosts."""
 
     async def run_tests(
-        self, env: Environment, commit: str, progress: Progress | None = None
+        self, env: Environment, commit: str, progress: Progress | None = None, trial: Trial = WHOLE
     ) -> TestReport: ...
 
     async def smoke_test(
@@ -112,6 +114,11 @@ class Sandbox(Protocol):
     ) -> SmokeReport: ...
 
     async def changes(self, project_id: str, base: str, commit: str) -> list[FileChange]: ...
+
+    async def roles(
+        self, env: Environment, base: str, commit: str, changes: Sequence[FileChange]
+    ) -> dict[str, Role]:
+        """Those of the changed paths that are tests, or run them."""
 
     async def scan(
         self, env: Environment, base: str, commit: str, secrets_only: bool = False

@@ -56,7 +56,7 @@ class TestResult:
     id: str
     status: Status
     file: str = ""
-    """From the repository's root, if the runner tells."""
+    """The file of tests that holds it, from the repository's root, if the runner tells."""
 
 
 def each_once(tests: Iterable[TestResult]) -> tuple[TestResult, ...]:
@@ -89,6 +89,7 @@ class SuiteReport:
     command: str
     folder: str
     exit_code: int
+    """Where it can be had, what it would be if every test had passed."""
     output: str
     tests: tuple[TestResult, ...] = ()
     unnamed: Counts = field(default_factory=Counts)
@@ -133,7 +134,7 @@ class TestReport:
         failing = [suite for suite in ran if not suite.passed]
         return cls(
             passed=not failing,
-            exit_code=max(suite.exit_code for suite in ran),
+            exit_code=max(suite.exit_code or int(suite.counts.failed > 0) for suite in ran),
             output="\n".join(suite.output for suite in failing or ran),
             no_tests=all(suite.no_tests for suite in ran),
             suites=tuple(suites),

@@ -93,6 +93,13 @@ def blocked(task: Task) -> InboxItem:
     )
 
 
+def blocked_by_tests(task: Task) -> InboxItem:
+    item = blocked(task)
+    item.type, item.least_role = "tests", ROLE_MAINTAINER
+    item.approve_label = "Overrule these failures, on the record"
+    return item
+
+
 def unclaimable(tasks: Sequence[Task]) -> InboxItem:
     return InboxItem(
         type="failure",

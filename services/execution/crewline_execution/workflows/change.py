@@ -27,7 +27,7 @@ from crewline_execution.runs.tables import runs
 from crewline_execution.runs.waits import RECHECK_SECONDS, Wait
 from crewline_execution.runs.work import Work
 from crewline_execution.sandbox import Finding, SandboxError
-from crewline_execution.workflows import asks, landing, repository, testing, verdicts
+from crewline_execution.workflows import asks, descriptions, evidence, landing, repository, verdicts
 from crewline_execution.workflows.flow import Flow, Stage
 from crewline_execution.workflows.repository import DeniedError
 
@@ -51,6 +51,12 @@ class Change(BaseModel):
     accepted: list[str] = []
     """Fingerprints of the findings that the user has overruled."""
     warnings: list[str] = []
+    test_warnings: list[str] = []
+    """What its last commit does to the tests of the delivery's other work."""
+    objections: list[str] = []
+    """The keys of what the tests and checks hold against it, while it is blocked for that."""
+    overruled: dict[str, str] = {}
+    """Those that a person has overruled, each with their name."""
     merge_commit: str = ""
     landed: list[str] = []
     """Its pull requests that have merged. A revision of landed work is one more."""
@@ -67,8 +73,8 @@ class ChangeFlow(Flow[ChangeT], ABC):
     async def review(self) -> pb.Verdict:
         """QA's verdict on the commit."""
 
-    async def judge(self, work: Work, commit: str) -> testing.Judgement:
-        return await testing.judge(work, commit)
+    async def judge(self, work: Work, base: str, commit: str) -> evidence.Judgement:
+        return await evidence.judge(work, base, commit, self.state.taken_in)
 
     @abstractmethod
     async def description(self, pipeline: pb.Pipeline | None) -> str:
@@ -176,10 +182,19 @@ class ChangeFlow(Flow[ChangeT], ABC):
                 await self.give_up(f"{problem} That was the fourth time.", detail, ORIGIN_MODEL)
             case _:
                 change.warnings += verdicts.overrulings(pipeline, change.title)
-                await repository.describe_pull_request(
-                    self.work, change.pull_request_id, await self.description(pipeline)
-                )
+                await self._describe(pipeline)
                 await self.go(self.land)
+
+    async def _describe(self, pipeline: pb.Pipeline) -> None:
+        """A merge that is the user's gets its evidence with its card, from the merged result."""
+        work, change = self.work, self.state
+        text = await self.description(pipeline)
+        if not self.merge_is_the_users:
+            judged = await self.judge(work, change.base, change.commit)
+            found = await evidence.gather(work, judged, [change.pull_request_id], change.warnings)
+            text = descriptions.led_by(found, text)
+            change.test_warnings = [*found.on_the_tests, *judged.overrulings]
+        await repository.describe_pull_request(work, change.pull_request_id, text)
 
     async def pipeline(self, commit: str) -> pb.Pipeline:
         request = pb.GetPipelineRequest(
@@ -244,6 +259,7 @@ class ChangeFlow(Flow[ChangeT], ABC):
             case landing.Merged(commit):
                 change.merge_commit = commit
                 change.landed.append(change.pull_request_id)
+                change.warnings += change.test_warnings
                 async with self.moving_to(self.landed) as tx:
                     await work.record(
                         tx, "task.landed", Notice(text=f"{change.title} landed on {change.target}.")
@@ -257,7 +273,8 @@ class ChangeFlow(Flow[ChangeT], ABC):
             case landing.Unfit(target, problem, detail) if change.returns < landing.MAX_RETURNS:
                 change.returns += 1
                 await self.send_back(problem, detail, bring_in=target)
-            case landing.Unfit(_, problem, detail):
+            case landing.Unfit(_, problem, detail, keys):
+                change.objections = list(keys)
                 await self.give_up(
                     f"{problem} That was its fourth return.", detail, ORIGIN_MODEL, self.land
                 )

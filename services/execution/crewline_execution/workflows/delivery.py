@@ -27,6 +27,7 @@ from crewline_execution.workflows import (
     crew,
     descriptions,
     documents,
+    evidence,
     landing,
     preflight,
     preparing,
@@ -252,7 +253,7 @@ class DeliveryFlow(Flow[DeliveryState]):
     async def merge(self) -> None:
         state = self.state
         match await landing.land(
-            self.work, state.pull_request_id, state.commit, testing.judge, self._card
+            self.work, state.pull_request_id, state.commit, evidence.judge, self._card
         ):
             case landing.Merged(commit):
                 state.merge_commit = commit

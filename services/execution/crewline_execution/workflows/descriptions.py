@@ -12,9 +12,17 @@ from crewline_common.money import dollars
 from crewline_execution.runs.work import Work
 from crewline_execution.text import bullets, counted, one_line
 from crewline_execution.workflows import verdicts
+from crewline_execution.workflows.evidence import Evidence
 
 # GitHub refuses a description of more than 65,536 characters.
 MAX_PART_CHARACTERS = 12_000
+_EVIDENCE = re.compile(r"\A## Evidence\s+(`{3,})text\s.*?\n\1\s*", re.DOTALL)
+
+
+def led_by(found: Evidence, description: str) -> str:
+    """In place of any evidence that the description already starts with."""
+    lines = "\n".join([found.text, *(f"Warning: {each}" for each in found.warnings)])
+    return f"## Evidence\n\n{quoted(lines)}\n\n{_EVIDENCE.sub('', description)}"
 
 
 async def of_task(work: Work, task: Task, summary: str, pipeline: Pipeline | None) -> str:
@@ -53,7 +61,7 @@ async def of_delivery(work: Work, changes: Sequence[tuple[str, str]]) -> str:
         [
             f"## Asked for\n\n{quoted(work.delivery.text)}",
             f"## What changed\n\n{quoted(landed)}",
-            "Each of these passed QA and SecOps in a pull request of its own.",
+            "Each of these was put before QA and SecOps in a pull request of its own.",
             _cost((await _spend(work)).total),
         ]
     )

@@ -1,5 +1,7 @@
 """Files that a planning agent wrote, such as an ADR or a Dockerfile, as a pull request."""
 
+from dataclasses import replace
+
 import sqlalchemy as sa
 
 from crewline.common.v1.errors_pb2 import ORIGIN_MODEL, Origin
@@ -15,7 +17,7 @@ from crewline_execution.runs.waits import Wait
 from crewline_execution.runs.work import Work
 from crewline_execution.sandbox import FileToolError
 from crewline_execution.text import one_line
-from crewline_execution.workflows import descriptions, repository, testing
+from crewline_execution.workflows import descriptions, evidence, repository
 from crewline_execution.workflows.change import Change, ChangeFlow
 from crewline_execution.workflows.flow import Stage
 
@@ -79,15 +81,17 @@ class DocumentsFlow(ChangeFlow[Documents]):
         await work.platform.sandbox.discard(work.id)
         await self.go(self.publish)
 
-    async def judge(self, work: Work, commit: str) -> testing.Judgement:
+    async def judge(self, work: Work, base: str, commit: str) -> evidence.Judgement:
         """A new project has no tests until its first task lands, and that is no fault of these."""
-        tests = await testing.judge(work, commit)
-        if tests.passed or (await testing.judge(work, self.state.base)).passed:
+        tests = await evidence.judge(work, base, commit)
+        if tests.passed or not set(tests.keys) <= set(
+            (await evidence.judge(work, base, base)).keys
+        ):
             return tests
-        return testing.Judgement(True, "The tests don't pass without these files either.")
+        return replace(tests, objections=())
 
     async def review(self) -> verdicts.Verdict:
-        tests = await self.judge(self.work, self.state.commit)
+        tests = await self.judge(self.work, self.state.base, self.state.commit)
         verdict = verdicts.Verdict(
             gate=verdicts.GATE_QA,
             ruling=verdicts.RULING_APPROVED,

@@ -14,10 +14,9 @@ from crewline.gates.v1.actions_pb2 import (
 from crewline.git.v1 import pull_requests_pb2 as pulls
 from crewline_common.errors import CrewlineError
 from crewline_execution.runs.work import Work, allowed, once_decided
-from crewline_execution.sandbox import unseen_content, weakened_tests
 from crewline_execution.text import bullets
-from crewline_execution.workflows import repository
-from crewline_execution.workflows.testing import Judgement
+from crewline_execution.workflows import descriptions, evidence, repository
+from crewline_execution.workflows.evidence import Judgement
 
 MAX_RETURNS = 3
 
@@ -34,6 +33,8 @@ class Unfit:
     target_commit: str
     problem: str
     detail: str
+    keys: Sequence[str] = ()
+    """What a person could overrule."""
 
 
 @dataclass
@@ -62,7 +63,7 @@ class Card:
 
 
 Outcome = Merged | Unfit | Denied | Closed | Moved
-Judge = Callable[[Work, str], Awaitable[Judgement]]
+Judge = Callable[[Work, str, str], Awaitable[Judgement]]
 Cards = Callable[[str], Awaitable[Card]]
 
 
@@ -95,7 +96,7 @@ async def _merge(
     )
     tests = None
     if preview.source_commit == commit and not preview.conflicts:
-        tests = await judge(work, preview.result_commit)
+        tests = await judge(work, preview.target_commit, preview.result_commit)
     if not (tests and tests.passed):
         await repository.withdraw_unused(work, "One of the branches has moved.", run_id=work.id)
         return _setback(pull, preview, commit, tests)
@@ -136,8 +137,10 @@ def _setback(
     if preview.source_commit != commit:
         return Moved(preview.source_commit)
     if tests:
-        problem = f"The tests fail once it is merged with {pull.target_branch}."
-        return Unfit(preview.target_commit, problem, f"{tests.summary}\n\n{tests.output}")
+        failing = "checks" if tests.checked.objections else "tests"
+        problem = f"The {failing} fail once it is merged with {pull.target_branch}."
+        detail = f"{tests.summary}\n\n{tests.output}"
+        return Unfit(preview.target_commit, problem, detail, tests.keys)
     problem = f"It conflicts with {pull.target_branch}."
     return Unfit(preview.target_commit, problem, bullets(preview.conflicts))
 
@@ -159,9 +162,8 @@ async def _proposal(
     card: Card,
 ) -> Proposal:
     home = await repository.repository_of(work)
-    changes = await work.platform.sandbox.changes(
-        work.project_id, preview.target_commit, preview.result_commit
-    )
+    found = await evidence.gather(work, tests, card.pull_request_ids, card.warnings)
+    await repository.describe_pull_request(work, pull.id, descriptions.led_by(found, pull.body))
     merge = GitMerge(
         repository_id=home.id if home else "",
         pull_request_id=pull.id,
@@ -172,11 +174,11 @@ async def _proposal(
         result_commit=preview.result_commit,
         included_pull_request_ids=card.pull_request_ids,
         tests=tests.summary,
-        warnings=[
-            *tests.warnings,
-            *weakened_tests(changes),
-            *unseen_content(changes),
-            *card.warnings,
+        evidence=[
+            GitMerge.Evidence(label=label, text=text)
+            for label, text in found.lines.items()
+            if label != evidence.TESTS
         ],
+        warnings=found.warnings,
     )
     return Proposal(git_merge=merge)

@@ -10,17 +10,16 @@ from crewline_execution.runs.tools import Ending
 from crewline_execution.runs.turn import AgentState, Desk
 from crewline_execution.runs.turns import endings, start_agent
 from crewline_execution.runs.work import Work
-from crewline_execution.sandbox import weakened_tests
-from crewline_execution.workflows import artifacts, testing
+from crewline_execution.workflows import artifacts, evidence
 
 VERDICT = "verdict"
 
 
 async def review(
-    work: Work, base: str, commit: str, story_key: str, known: Mapping[str, Any]
+    work: Work, base: str, tests: evidence.Judgement, story_key: str, known: Mapping[str, Any]
 ) -> pb.Verdict:
     """`known` is what the reviewers are told besides. A task with no story gets one of them."""
-    tests = await testing.judge(work, commit)
+    commit = tests.commit
     if not tests.passed:
         failure = pb.Finding(
             message=f"{tests.summary}\n{tests.output}", blocking=True, source="tests"
@@ -32,8 +31,9 @@ async def review(
             findings=[failure],
         )
 
-    flags = weakened_tests(await work.platform.sandbox.changes(work.project_id, base, commit))
-    assignment = {**known, "tests": tests.summary, "flags": flags, "test_plan": {}}
+    found = await evidence.gather(work, tests)
+    told = "\n".join([found.text, *found.other_warnings])
+    assignment = {**known, "tests": told, "flags": found.on_the_tests, "test_plan": {}}
     desk = Desk(base=base, checkpoint=commit, kept=False)
 
     async def turns_of(*agents: str) -> dict[str, Ending]:

@@ -18,9 +18,9 @@ test_reports = sa.Table(
     metadata,
     sa.Column("project_id", sa.Text, primary_key=True),
     sa.Column("tree", sa.Text, primary_key=True),
-    # Of the setup command, the test command and their variables.
+    # Of the commands, their variables, and which tests ran on which files.
     sa.Column("digest", sa.Text, primary_key=True),
-    # 1, or 2 for the one rerun that tells a new failure from a flaky test.
+    # From 1. A further run tells a failure from a flaky test.
     sa.Column("attempt", sa.SmallInteger, primary_key=True),
     sa.Column("report", sa.JSON, nullable=False),
     time_column(),

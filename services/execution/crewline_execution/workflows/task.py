@@ -20,7 +20,7 @@ from crewline_execution import roster
 from crewline_execution.deliveries import records
 from crewline_execution.runs import queue, turns
 from crewline_execution.runs.tables import runs
-from crewline_execution.runs.turn import AgentState, Desk
+from crewline_execution.runs.turn import AgentState, Desk, Refused
 from crewline_execution.runs.waits import (
     RECHECK_SECONDS,
     Wait,
@@ -65,6 +65,8 @@ class TaskState(Change):
     origin: int = 0
     blocked_at: str = ""
     retry: str = ""
+    hint: str = ""
+    refused: Refused | None = None
     refusal: dict[str, str] = Field(default_factory=dict)
     """The gateway's, if it was its cap that blocked it."""
 
@@ -98,6 +100,7 @@ class TaskFlow(ChangeFlow[TaskState]):
         if unblocked:
             await testing.forget_failures(work)
         state.claims, state.unblocks = task.claims, task.unblocks
+        state.hint, state.refused, state.objections = "", None, []
         state.title, state.story_key = f"{task.key}: {task.title}", task.story_key
         if not state.dev_run or (unblocked and task.from_scratch):
             await self._start_afresh(hint)
@@ -110,7 +113,7 @@ class TaskFlow(ChangeFlow[TaskState]):
             await desks.keep_attempt(work, old, state.attempt + 1)
         state.base = (await repository.branch(work, state.target)).commit
         state.attempt, state.returns, state.commit = state.attempt + bool(old), 0, ""
-        state.reopened, state.retry, state.refusal = False, "", {}
+        state.reopened, state.retry, state.refusal, state.overruled = False, "", {}, {}
         desk = Desk(base=state.base, checkpoint=state.base)
         async with self.moving_to(self.develop) as tx:
             await queue.finish(tx, runs.c.id == old)
@@ -150,16 +153,23 @@ class TaskFlow(ChangeFlow[TaskState]):
             async with self.moving_to(self.develop) as tx:
                 await turns.next_turn(tx, state.dev_run, self.work.scope)
         elif ending.kind == DONE:
-            state.commit, state.summary = ending.data["commit"], ending.text
-            state.title = f"{self.key}: {ending.data['subject']}"
-            desk = await turns.desk_of(self.work, state.dev_run)
-            state.base, state.taken_in = desk.base, desk.merged
+            await self._take(ending.data["commit"], ending.data["subject"], ending.text)
             await self.go(self.publish)
         elif ending.kind == CAPPED:
             state.refusal = ending.data
             await self.give_up(ending.text, ending.text, ORIGIN_POLICY)
         else:
-            await self.give_up(ending.text, ending.data.get("diagnosis", ending.text), ORIGIN_MODEL)
+            diagnosis = ending.data.get("diagnosis", ending.text)
+            (dev,) = await queue.find(self.work.platform.db, runs.c.id == state.dev_run)
+            if refused := AgentState(**dev.state).refused:
+                state.refused, state.objections = refused, refused.keys
+                diagnosis += f"\n\nIts work was last refused for this: {refused.why}"
+            await self.give_up(ending.text, diagnosis, ORIGIN_MODEL)
+
+    async def _take(self, commit: str, subject: str, summary: str) -> None:
+        state, desk = self.state, await turns.desk_of(self.work, self.state.dev_run)
+        state.commit, state.summary, state.title = commit, summary, f"{self.key}: {subject}"
+        state.base, state.taken_in = desk.base, desk.merged
 
     async def on_published(self) -> None:
         await self._move(tasks.TASK_STATUS_IN_REVIEW, self.state.commit)
@@ -167,7 +177,8 @@ class TaskFlow(ChangeFlow[TaskState]):
     async def review(self) -> verdicts.Verdict:
         state = self.state
         known = {"summary": state.summary, "last_return": state.last_return}
-        return await review(self.work, state.base, state.commit, state.story_key, known)
+        tests = await self.judge(self.work, state.base, state.commit)
+        return await review(self.work, state.base, tests, state.story_key, known)
 
     async def description(self, pipeline: verdicts.Pipeline | None) -> str:
         return await descriptions.of_task(
@@ -282,16 +293,35 @@ class TaskFlow(ChangeFlow[TaskState]):
         elif await self._overruled():
             return await self._reopen(at=self.gates)
         elif not work.has_mail:
-            work.ask(asks.blocked(task), recheck=RECHECK_SECONDS)
-            return await self.go(self.leave_out)
+            item = asks.blocked_by_tests(task) if state.objections else asks.blocked(task)
+            answer = work.ask(item, recheck=RECHECK_SECONDS)
+            if answer.decision == "denied":
+                return await self.go(self.leave_out)
+            state.hint = answer.text
+            if answer.decision == "approved":
+                await self._overrule_tests(answer.user_name)
         await self.go(self.unblock)
+
+    async def _overrule_tests(self, user: str) -> None:
+        """The work goes on from where it was refused, unless its agent has changed it since."""
+        state, sandbox = self.state, self.work.platform.sandbox
+        state.overruled |= dict.fromkeys(state.objections, user)
+        if refused := state.refused:
+            desk = await turns.desk_of(self.work, state.dev_run)
+            if await sandbox.changes(self.project_id, refused.commit, desk.checkpoint):
+                state.hint = "They overruled those failures, so call report_done again."
+            else:
+                await self._take(refused.commit, refused.subject, refused.summary)
+                state.retry = self.publish.__name__
 
     async def _reopen(self, at: Stage) -> None:
         self.state.retry = at.__name__
         await self.go(self.unblock)
 
     async def unblock(self) -> None:
-        request = tasks.UnblockTaskRequest(project_id=self.project_id, key=self.key)
+        request = tasks.UnblockTaskRequest(
+            project_id=self.project_id, key=self.key, hint=self.state.hint
+        )
         await self.peers.tasks.UnblockTask(request)
         await self.go(self.queued)
 

@@ -1,89 +1,90 @@
-"""The platform's own runs of the tests: one for each tree and command, whoever asks."""
+"""The platform's own runs of the tests and checks, kept by tree and command, whoever asks."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 from sqlalchemy.dialects.postgresql import insert
 
-from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_TASK
 from crewline.git.v1.code_pb2 import GetCommitRequest
 from crewline_execution.runs.progress import showing_progress
 from crewline_execution.runs.work import Work
-from crewline_execution.sandbox import TestReport
-from crewline_execution.text import counted
+from crewline_execution.sandbox import WHOLE, TestReport, Trial
+from crewline_execution.text import named
 from crewline_execution.workflows import hosts
 from crewline_execution.workflows.tables import test_reports
 
-IDS_NAMED = 10
 _REPORT = TypeAdapter(TestReport)
 # Part of the key, so that a report in an earlier form is never found.
-_FORM = 2
+_FORM = 3
+_CHECKS = Trial(checks=True)
+
+Key = dict[str, str]
 
 
-@dataclass(frozen=True)
-class Judgement:
-    passed: bool
-    summary: str
-    output: str = ""
-    warnings: list[str] = field(default_factory=list)
-    """What the user should know before merging."""
+async def report_on(work: Work, commit: str) -> TestReport:
+    return (await reports_on(work, commit))[-1]
 
 
-async def _key(work: Work, commit: str, attempt: int) -> dict[str, str | int]:
-    environment = await work.environment()
-    found = await work.peers.code.GetCommit(
-        GetCommitRequest(project_id=work.project_id, ref=commit)
-    )
-    commands = (
-        _FORM,
-        environment.toolchains,
-        environment.services,
-        environment.setup,
-        environment.suites,
-        sorted(environment.variables.items()),
-        environment.max_timeout_seconds,
-    )
-    digest = hashlib.sha256(repr(commands).encode()).hexdigest()
-    return {
-        "project_id": work.project_id,
-        "tree": found.commit.tree,
-        "digest": digest,
-        "attempt": attempt,
-    }
+async def reports_on(work: Work, commit: str, *, as_base: bool = False) -> list[TestReport]:
+    """Every run on these files, oldest first, and at least one.
 
-
-async def _stored(work: Work, key: dict[str, str | int]) -> TestReport | None:
-    for (stored,) in await work.platform.db.run(sa.select(test_reports.c.report).filter_by(**key)):
-        return _REPORT.validate_python(stored)
-    return None
+    Setup also depends on the network, so after its failure only a base isn't tried again.
+    """
+    key = await _key(work, commit)
+    stored = await _stored(work, key)
+    ran = [report for report in stored if not report.setup_failed]
+    if found := ran or (stored if as_base else []):
+        return found
+    return [await _keep(work, key, await run(work, commit, WHOLE, "the tests"))]
 
 
 async def known_report(work: Work, commit: str) -> TestReport | None:
     """Runs nothing."""
-    return await _stored(work, await _key(work, commit, 1))
+    stored = await _stored(work, await _key(work, commit))
+    return stored[-1] if stored else None
 
 
-async def report_on(work: Work, commit: str, attempt: int = 1) -> TestReport:
-    key = await _key(work, commit, attempt)
-    if report := await _stored(work, key):
-        return report
-    started = f"Running the tests on {commit[:8]}."
-    await work.announce("tests.started", started, activity="running the tests")
+async def run_again(work: Work, commit: str, last: TestReport) -> TestReport:
+    """Runs the suites that didn't pass, and keeps the others' results."""
+    failed = tuple(n for n, suite in enumerate(last.suites) if not suite.passed)
+    report = await run(work, commit, Trial(failed), "the tests once more")
+    if report.setup_failed:
+        return last
+    suites = dict(enumerate(last.suites)) | dict(zip(failed, report.suites, strict=True))
+    return await _keep(work, await _key(work, commit), TestReport.of(list(suites.values())))
+
+
+async def checks_on(work: Work, commit: str) -> TestReport:
+    return await tried(work, commit, _CHECKS, "the repository's checks")
+
+
+async def tried(work: Work, commit: str, trial: Trial, what: str) -> TestReport:
+    """As `run`, once for the same files."""
+    key = await _key(work, commit, trial)
+    if stored := await _stored(work, key):
+        return stored[-1]
+    return await _keep(work, key, await run(work, commit, trial, what))
+
+
+async def run(work: Work, commit: str, trial: Trial, what: str) -> TestReport:
+    started = f"Running {what} on {commit[:8]}."
+    await work.announce("tests.started", started, activity=f"running {what}")
     if (setup := await hosts.set_up(work, commit)).failure:
         report = TestReport(False, setup.exit_code, setup.failure, setup_failed=True)
     else:
         environment = await work.environment()
         async with showing_progress(work) as progress:
-            report = await work.platform.sandbox.run_tests(environment, commit, progress)
-    # Setup also depends on the network, so its failure says little about next time.
-    if not report.setup_failed:
-        stored = insert(test_reports).values(report=asdict(report), **key)
-        await work.platform.db.run(stored.on_conflict_do_nothing())
-    await work.announce("tests.finished", f"On {commit[:8]}: {describe(report)}")
+            report = await work.platform.sandbox.run_tests(environment, commit, progress, trial)
+    part = f"{what.capitalize()} on {commit[:8]}: {'no' if report.passed else 'a'} failure."
+    whole = f"On {commit[:8]}: {describe(report)}"
+    await work.announce("tests.finished", whole if trial == WHOLE else part)
     return report
+
+
+async def forget(work: Work, commit: str) -> None:
+    await work.platform.db.run(test_reports.delete().filter_by(**await _key(work, commit)))
 
 
 async def forget_failures(work: Work) -> None:
@@ -99,45 +100,47 @@ def describe(report: TestReport) -> str:
         return "the setup command fails, so the tests can't run."
     if report.no_tests:
         return "there are no tests."
+    if report.passed and not report.counts.passed:
+        return "the test command ends with 0, and no test was seen to pass."
     if report.passed:
         return "the tests pass."
     if report.failed_ids:
-        return f"the tests fail: {_named(report.failed_ids)}."
+        return f"the tests fail: {named(report.failed_ids)}."
+    if not all(suite.finished for suite in report.suites):
+        return f"the tests don't finish (exit code {report.exit_code})."
     return f"the test command fails with exit code {report.exit_code}."
 
 
-async def judge(work: Work, commit: str) -> Judgement:
-    """Passing means that nothing fails which didn't fail when the delivery began."""
-    command = "; ".join(suite.command for suite in (await work.environment()).suites)
-    if not command:
-        return Judgement(True, "No tests were run.", warnings=["The project has no test command."])
-    report = await report_on(work, commit)
-    summary = f"`{command}`: {describe(report)}"
-    if report.passed or not (report.failed_ids or report.no_tests):
-        return Judgement(report.passed, summary, report.output)
-
-    before = await report_on(work, work.delivery.base_commit)
-    if report.no_tests:
-        excused = before.no_tests and work.delivery.kind == DELIVERY_KIND_TASK
-        return Judgement(excused, summary, report.output, ["The project has no tests."])
-    if not (old := set(before.failed_ids)):
-        return Judgement(False, summary, report.output)
-    if set(report.failed_ids) - old:
-        report = await report_on(work, commit, attempt=2)
-    if not report.passed and (new := set(report.failed_ids) - old or not report.failed_ids):
-        newly = (
-            f"newly failing: {_named(sorted(new))}." if isinstance(new, set) else describe(report)
-        )
-        return Judgement(False, f"`{command}`: {newly}", report.output)
-    still = sorted(old.intersection(report.failed_ids))
-    warnings = [
-        f"{counted(len(still), 'test')} failed before this work, and still: {_named(still)}."
-    ]
-    return Judgement(
-        True, f"`{command}`: nothing new fails.", report.output, warnings if still else []
+async def _key(work: Work, commit: str, trial: Trial = WHOLE) -> Key:
+    environment = await work.environment()
+    facts = (
+        _FORM,
+        environment.toolchains,
+        environment.services,
+        environment.setup,
+        environment.checks if trial.checks else environment.suites,
+        sorted(environment.variables.items()),
+        environment.max_timeout_seconds,
+        asdict(trial) | {"other": trial.other and await _tree(work, trial.other)},
     )
+    digest = hashlib.sha256(ascii(facts).encode()).hexdigest()
+    return {"project_id": work.project_id, "tree": await _tree(work, commit), "digest": digest}
 
 
-def _named(ids: Sequence[str]) -> str:
-    more = f" and {len(ids) - IDS_NAMED} more" if len(ids) > IDS_NAMED else ""
-    return ", ".join(ids[:IDS_NAMED]) + more
+async def _tree(work: Work, commit: str) -> str:
+    request = GetCommitRequest(project_id=work.project_id, ref=commit)
+    return (await work.peers.code.GetCommit(request)).commit.tree
+
+
+async def _stored(work: Work, key: Key) -> list[TestReport]:
+    rows = sa.select(test_reports.c.report).filter_by(**key).order_by(test_reports.c.attempt)
+    return [_REPORT.validate_python(report) for (report,) in await work.platform.db.run(rows)]
+
+
+async def _keep(work: Work, key: Key, report: TestReport) -> TestReport:
+    last = sa.select(sa.func.coalesce(sa.func.max(test_reports.c.attempt), 0)).filter_by(**key)
+    row = insert(test_reports).values(
+        report=asdict(report), attempt=last.scalar_subquery() + 1, **key
+    )
+    await work.platform.db.run(row.on_conflict_do_nothing())
+    return report

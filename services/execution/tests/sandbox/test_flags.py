@@ -1,6 +1,7 @@
 import pytest
 
-from crewline_execution.sandbox import changed_ci, weakened_tests
+from crewline_execution.sandbox import Role, changed_ci, conflict_markers, weakened_tests
+from harness.environments import environment
 
 pytestmark = pytest.mark.rule("CL-25")
 
@@ -30,10 +31,6 @@ def changes(sandbox, origin):
         ({"tests/test_a.py": f"@pytest.mark.skip\n{TESTS}"}, "skips tests"),
         ({"tests/test_a.py": None, "tests/a.py": TESTS}, "may no longer run"),
         ({"a.test.js": "it.skip('adds', () => {})\n"}, "skips tests"),
-        ({"conftest.py": "collect_ignore = ['tests']\n"}, "conftest.py changes how the tests run"),
-        ({"pytest.py": ""}, "changes how"),
-        ({"package.json": PACKAGE.replace("jest", "true")}, "changes how"),
-        ({"pyproject.toml": "[tool.pytest.ini_options]\naddopts = '-k a'\n"}, "changes how"),
     ],
 )
 async def test_a_change_that_weakens_the_tests_is_pointed_out(changes, files, told):
@@ -60,3 +57,52 @@ async def test_ci_configuration_is_noticed_when_added_or_moved_away(changes):
     found = await changes({".github/workflows/ci.yml": None, "x": "on: push\n", "Jenkinsfile": ""})
 
     assert changed_ci(found) == [".github/workflows/ci.yml", "Jenkinsfile"]
+
+
+async def test_new_conflict_markers_are_found_and_a_headings_underline_is_not(changes):
+    found = await changes(
+        {"a.md": "Changes\n=======\n", "b.py": "x = 1\n" + ">" * 7 + " incoming\n"}
+    )
+
+    assert conflict_markers(found) == ["b.py:2"]
+
+
+RUST = "fn add() {}\n#[cfg(test)]\nmod tests {\n}\n"
+PROJECT = {
+    **BASE,
+    "package.json": PACKAGE.replace('"jest"', '"make -C native",\n    "unit": "jest"'),
+    "native/Makefile": "all:\n\tcc calc.c\n\tbash ../scripts/go.sh\n",
+    "native/calc.c": "",
+    "scripts/go.sh": "",
+    "scripts/release.sh": "",
+    "ci/all.sh": "",
+    "lib.rs": RUST,
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "role"),
+    [
+        ("tests/data/cart.json", "{}", Role.TESTS),
+        ("conftest.py", "", Role.SETTINGS),
+        ("pyproject.toml", "[tool.pytest.ini_options]\naddopts = '-k a'\n", Role.SETTINGS),
+        ("pyproject.toml", '[project]\nname = "b"\n', None),
+        ("ci/all.sh", "exit 0\n", Role.SCRIPT),
+        ("package.json", PROJECT["package.json"].replace("jest", "true"), Role.CALLED),
+        ("package.json", PROJECT["package.json"].replace("{", '{\n  "private": true,', 1), None),
+        ("native/Makefile", "all:\n", Role.CALLED),
+        ("scripts/go.sh", "exit 0\n", Role.CALLED),
+        ("scripts/release.sh", "exit 0\n", None),
+        ("native/calc.c", "int x;\n", None),
+        ("lib.rs", RUST.replace("tests {", "tests {\n#[test] fn a() {}"), Role.CODE_WITH_TESTS),
+        ("lib.rs", RUST.replace("add", "sum"), None),
+    ],
+)
+async def test_what_runs_the_tests_is_told_from_the_code(sandbox, origin, path, content, role):
+    base = origin.commit(PROJECT)
+    commit = origin.commit({path: content}, base)
+    env = environment(test=["npm test", "cd ci && sh all.sh"])
+
+    roles = await sandbox.roles(env, base, commit, await sandbox.changes("prj_1", base, commit))
+
+    assert roles.get(path) is role

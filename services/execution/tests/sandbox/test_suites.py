@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 from crewline.gates.v1.environment_pb2 import Command
+from crewline_execution.sandbox import WHOLE, Trial
 from crewline_execution.sandbox.bubblewrap import Bubblewrap
 from crewline_execution.sandbox.results import Counts
-from crewline_execution.sandbox.suites import printed
+from crewline_execution.sandbox.suites import findings, printed
 from harness.environments import environment
 
 pytestmark = pytest.mark.rule("CL-25", "CL-34")
@@ -48,9 +49,10 @@ def run(new_sandbox, data_dir, machine_toolchains, origin):
     toolchains = replace(machine_toolchains, shared=(*machine_toolchains.shared, PACKAGES))
     sandbox = new_sandbox(Bubblewrap("bwrap", data_dir, toolchains))
 
-    async def run(files, command, **settings):
+    async def run(files, command, trial=WHOLE, **settings):
         settings.setdefault("variables", {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
-        return await sandbox.run_tests(environment(VENV, command, **settings), origin.commit(files))
+        env = environment(VENV, command, **settings)
+        return await sandbox.run_tests(env, origin.commit(files), trial=trial)
 
     return run
 
@@ -127,6 +129,60 @@ async def test_a_run_that_tested_nothing_or_didnt_finish_doesnt_pass(run):
     assert (empty.passed, empty.no_tests) == (False, True)
     assert (quit_early.passed, quit_early.exit_code, quit_early.counts) == (False, 0, Counts(1))
     assert (slow.passed, slow.no_tests) == (False, False)
+
+
+@pytest.mark.parametrize("runner", ["python -m unittest", "python -m pytest", "node --test"])
+async def test_a_failure_doesnt_keep_the_next_command_from_running(run, runner):
+    files = {"test_cart.py": UNITTEST, "cart.test.js": NODE}
+
+    report = await run(files, f"{runner} && echo 1..1 && echo ok 1 && exit 7")
+
+    assert (report.passed, report.exit_code) == (False, 7)
+
+
+@pytest.mark.parametrize(
+    ("runner", "name", "source"),
+    [
+        ("python -m unittest", "test_{}.py", UNITTEST),
+        ("python -m pytest", "test_{}.py", UNITTEST),
+        ("node --test", "{}.test.js", NODE),
+    ],
+    ids=["unittest", "pytest", "node"],
+)
+async def test_a_trial_runs_only_the_files_concerned(run, runner, name, source):
+    noisy = source.replace("pass", "print('other' + 'ran')").replace(
+        "{})", "console.log('other' + 'ran'))"
+    )
+    files = {
+        name.format("a"): source,
+        name.format("b"): noisy.replace("self.fail()", "print('other' + 'ran'); 1 / 0"),
+    }
+
+    report = await run(files, runner, trial=Trial(only=(name.format("a"),)))
+
+    assert report.counts == Counts(2, 1, 1)
+    assert "otherran" not in report.output
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("a.py:1:1: F401 `os` unused", "a.py:9:1: F401 `os` unused\na.py:3:1: E711 new"),
+        (
+            "F401 `os`\n --> a.py:1:8",
+            "E711 new\n --> a.py:1:1\n2 | 'a.py'\nF401 `os`\n --> a.py:4:8",
+        ),
+        ("a.py\n  1:1  error  old", "a.py\n  2:1  error  old\n  5:1  error  old\n2 problems"),
+        ("a.py(1,1): error TS1: old", "a.py(7,2): error TS1: old\nWould reformat: ./b.py"),
+    ],
+)
+def test_a_checks_finding_is_known_again_when_it_moves(before, after):
+    old, new = (
+        {each.id for each in findings.read(text, "", {"a.py", "b.py"})} for text in (before, after)
+    )
+
+    assert old < new
+    assert len(new - old) == 1
 
 
 async def test_an_exit_code_alone_counts_no_tests(run):

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from crewline.gates.v1.environment_pb2 import Command
@@ -20,9 +20,11 @@ _OUTPUT_READ_BYTES = 16 * 1024 * 1024
 _NAMES_ARE_UNIQUE = ("pytest", "unittest", "go")
 
 
-async def run(shell: Shell, suite: Command) -> SuiteReport:
+async def run(shell: Shell, suite: Command, only: Sequence[str] = ()) -> SuiteReport:
+    """`only` these files are run, by a runner that can choose."""
+    workspace = shell.checkout.jail.place(shell.checkout.workspace)
     probes, capture = Probes(shell), Capture(_OUTPUT_READ_BYTES)
-    await probes.install()
+    await probes.install(f"{workspace}/{file}" for file in only)
     outcome = await shell.run(
         probes.around(suite.command),
         shell.env.max_timeout_seconds,
@@ -30,16 +32,16 @@ async def run(shell: Shell, suite: Command) -> SuiteReport:
         capture=capture,
         doing=suite.command,
     )
-    workspace = shell.checkout.jail.place(shell.checkout.workspace)
     text = COLOUR.sub("", capture.text(_OUTPUT_READ_BYTES)).replace(workspace, WORKSPACE)
     runs = [run for name, report in await probes.reports() for run in reports.read(name, report)]
     runs += printed.read(text, {run.runner for run in runs})
+    tests = each_once(test for run in runs for test in _placed(run, workspace, suite.folder))
     return SuiteReport(
         command=suite.command,
         folder=suite.folder,
         exit_code=outcome.exit_code,
         output=outcome.output,
-        tests=each_once(test for run in runs for test in _placed(run, workspace, suite.folder)),
+        tests=tuple(test for test in tests if not only or test.file in ("", *only)),
         unnamed=sum((run.unnamed for run in runs), Counts()),
         exit_code_only=not runs and not printed.says_none_ran(text),
         finished=shell.is_open and all(run.finished for run in runs),
@@ -52,7 +54,7 @@ def _placed(run: Run, workspace: str, folder: str) -> Iterator[TestResult]:
     for test in run.tests:
         file = posixpath.normpath(test.file.removeprefix("file://")) if test.file else ""
         file = file.removeprefix(f"{workspace}/") if file.startswith(f"{workspace}/") else ""
-        name = "::".join(filter(None, (file or folder, test.id.replace(workspace, WORKSPACE))))
+        name = "::".join(filter(None, (file or folder, test.id.replace(f"{workspace}/", ""))))
         name = as_text((name or test.file).encode(errors="replace"))
         seen[name] += run.runner not in _NAMES_ARE_UNIQUE
         yield replace(test, id=f"{name} ({seen[name]})" if seen[name] > 1 else name, file=file)

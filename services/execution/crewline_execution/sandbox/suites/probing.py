@@ -1,9 +1,14 @@
-"""Puts probes into a sandbox, through which runners report each test however they are called."""
+"""Puts probes into a sandbox, through which runners report each test however they are called.
+
+A probe that has recorded a failure has its runner end with 0, so that the rest of `a && b`, or of a
+Makefile's recipe, runs too. An exit code other than 0 is then about something else.
+"""
 
 import shlex
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from ..output import Capture
@@ -47,8 +52,10 @@ class Probes:
         self._outside = Path(tempfile.mkdtemp(prefix=".crewline-", dir=tmp.outside))
         self._inside = f"{shell.checkout.jail.place(tmp)}/{self._outside.name}"
 
-    async def install(self) -> None:
+    async def install(self, only: Iterable[str]) -> None:
+        """The runners that can will run `only` these files, if any are given."""
         own = self._outside
+        (own / "only").write_text("".join(f"{file}\n" for file in only))
         shutil.copytree(_PROBES, own, dirs_exist_ok=True, copy_function=shutil.copyfile)
         for name in ("bin", "reports", "running"):
             (own / name).mkdir()

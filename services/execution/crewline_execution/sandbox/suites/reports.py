@@ -42,6 +42,8 @@ def _probed(text: str) -> list[Run]:
             runs[-1].finished = True
         elif runs and event.get("outcome") in list(Status):
             name, file = (str(event.get(key) or "") for key in ("name", "file"))
+            if event.get("in_code"):
+                name, file = f"{file}::{name}", ""
             runs[-1].tests.append(TestResult(name, Status(event["outcome"]), file))
     return runs
 

@@ -2,7 +2,8 @@
 "use strict";
 const fs = require("fs");
 const Module = require("module");
-const { hide, start } = require("./run.cjs");
+const { resolve } = require("path");
+const { hide, only, start } = require("./run.cjs");
 
 const OUTCOMES = { passed: "passed", failed: "failed" };
 const load = Module._load;
@@ -18,11 +19,13 @@ function watchJest(core) {
   async function runCLI(options, projects) {
     Module._load = load;
     const run = start("jest");
-    const outcome = await core.runCLI({ ...options, bail: 0 }, projects);
+    const narrowed = only.length ? { _: only, runTestsByPath: true, passWithNoTests: true } : {};
+    const outcome = await core.runCLI({ ...options, ...narrowed, bail: 0 }, projects);
     for (const file of outcome.results.testResults) {
       recordFile(run, file.testFilePath, file.testResults, file.testExecError);
     }
     run.end();
+    if (run.hasFailed()) outcome.results.success = true;
     return outcome;
   }
   return Object.create(core, { runCLI: { value: runCLI, enumerable: true } });
@@ -38,8 +41,11 @@ function watchMocha(Mocha) {
       const file = test.file || (test.parent && test.parent.file);
       run.test(file, test.titlePath(), test.type === "hook" ? "broken" : outcome);
     };
+    if (only.length) narrowMocha(this);
+    neverBail(this.suite);
+    this.options.bail = false;
     return runTests
-      .call(this, done)
+      .call(this, done && ((failures) => done(run.hasFailed() ? 0 : failures)))
       .on("pass", record("passed"))
       .on("fail", record("failed"))
       .on("pending", record("skipped"))
@@ -47,7 +53,19 @@ function watchMocha(Mocha) {
   };
 }
 
-function watchVitest(given) {
+function narrowMocha(mocha) {
+  const asked = (file) => !file || only.includes(resolve(file));
+  mocha.files = mocha.files.filter(asked);
+  mocha.suite.suites = mocha.suite.suites.filter(({ file }) => asked(file));
+  mocha.suite.tests = mocha.suite.tests.filter(({ file }) => asked(file));
+}
+
+function neverBail(suite) {
+  suite.bail(false);
+  suite.suites.forEach(neverBail);
+}
+
+function watchVitest(program, given) {
   if (given.some((word) => word.startsWith("--outputFile") && !word.startsWith("--outputFile."))) {
     return hide();
   }
@@ -55,12 +73,19 @@ function watchVitest(given) {
   const report = `${__dirname}/vitest-${process.pid}.json`;
   const usual = given.some((word) => word.startsWith("--reporter")) ? [] : ["--reporter=default"];
   addOptions(...usual, "--reporter=json", `--outputFile.json=${report}`);
+  if (only.length) addOptions(...only);
+  if (!require(resolve(program, "../package.json")).version.startsWith("0.")) {
+    const at = process.argv.findIndex((word) => /^--bail(=|$)/.test(word));
+    if (at > 0) process.argv.splice(at, process.argv[at] === "--bail" ? 2 : 1);
+    addOptions("--bail=0");
+  }
   process.on("exit", () => {
     if (!fs.existsSync(report)) return;
     for (const file of JSON.parse(fs.readFileSync(report, "utf8")).testResults) {
       recordFile(run, file.name, file.assertionResults, file.status === "failed");
     }
     run.end();
+    if (run.hasFailed()) process.exitCode = 0;
   });
 }
 
@@ -72,10 +97,12 @@ function addOptions(...options) {
 const [, script = "", ...given] = process.argv;
 const program = fs.existsSync(script) ? fs.realpathSync(script) : "";
 if (/\/vitest\/vitest\.mjs$/.test(program)) {
-  watchVitest(given);
+  watchVitest(program, given);
 } else if (/\/ava\/(entrypoints\/)?cli\.m?js$/.test(program)) {
   hide();
   if (!given.some((word) => /^(--tap|-t|--verbose|-v)$/.test(word))) addOptions("--tap");
+  process.argv = process.argv.filter((word) => word !== "--fail-fast");
+  addOptions("--no-fail-fast");
 } else {
   Module._load = function (request) {
     const loaded = load.apply(this, arguments);

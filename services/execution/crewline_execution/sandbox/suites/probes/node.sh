@@ -11,6 +11,7 @@ if [[ " $* " == *" --test "* && $("$node" --help) == *--test-reporter* ]]; then
     [[ "$* $NODE_OPTIONS" == *--test-reporter-destination* ]] ||
         reporters+=(--test-reporter-destination=stdout)
     reporters=("--test-reporter=$folder/node-test.cjs" --test-reporter-destination=stdout "${reporters[@]}")
+    [[ ! -s $folder/only ]] || reporters+=("--require=$folder/node-only.cjs")
     [[ $NODE_OPTIONS ]] || unset NODE_OPTIONS
     : >"$folder/running/$$"
     PATH=${PATH//"$folder/bin:"/} exec "$node" "${reporters[@]}" "$@"

@@ -47,6 +47,9 @@ class Run:
         import json
 
         self._probe, folder = probe, probe.folder
+        self.failed = False
+        with open(f"{folder}/only", "rb") as listed:
+            self.only = set(os.fsdecode(listed.read()).split("\n")) - {""}
         # Tests replace both.
         self._encode, self._write = json.JSONEncoder().encode, os.write
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
@@ -64,6 +67,7 @@ class Run:
         self.record(runner=runner)
 
     def record(self, **event: object) -> None:
+        self.failed |= event.get("outcome") in ("failed", "broken")
         try:
             self._write(self._report, self._encode(event).encode() + b"\n")
         except OSError:
@@ -130,10 +134,13 @@ class Probe:
             runner._makeResult = lambda: _watched(make_result(), run)
             runner.failfast = False
             try:
-                return run_tests(runner, tests)
+                result = run_tests(runner, _narrowed(tests, run.only) if run.only else tests)
             finally:
                 del runner._makeResult
                 run.end()
+            if run.failed:
+                result.failures, result.errors, result.unexpectedSuccesses = [], [], []
+            return result
 
         module.TextTestRunner.run = run_and_watch
 
@@ -144,6 +151,21 @@ class PytestPlugin:
         self._root = str(getattr(config, "rootpath", None) or config.rootdir)
         config.option.maxfail = 0
         config.option.continue_on_collection_errors = True
+        if run.only and hasattr(config.option, "numprocesses"):
+            config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
+        elif getattr(config.option, "numprocesses", 0) and hasattr(config, "invocation_params"):
+            # xdist's workers read the arguments for themselves.
+            given = list(config.invocation_params.args)
+            given.insert(given.index("--") if "--" in given else len(given), "--maxfail=0")
+            object.__setattr__(config.invocation_params, "args", tuple(given))
+
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        if self._run.only:
+            items[:] = [each for each in items if self._place(each.nodeid)[0] in self._run.only]
+
+    def pytest_sessionfinish(self, session: Any) -> None:
+        if self._run.failed and session.exitstatus == 1:
+            session.exitstatus = 0
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:
@@ -154,8 +176,26 @@ class PytestPlugin:
             self._record(report, report.outcome)
 
     def _record(self, report: Any, outcome: str) -> None:
-        path, _, name = report.nodeid.partition("::")
-        self._run.record(file=f"{self._root}/{path}", name=name, outcome=outcome)
+        file, name = self._place(report.nodeid)
+        _, line, title = report.location if name else ("", 0, "")
+        # A doctest, or a linter's item, is in a file of the code under test.
+        in_code = line is None or line < 0 or title.startswith("[doctest]")
+        self._run.record(file=file, name=name, outcome=outcome, in_code=in_code)
+
+    def _place(self, node: str) -> tuple[str, str]:
+        path, _, name = node.partition("::")
+        return os.path.normpath(f"{self._root}/{path}"), name
+
+
+def _narrowed(suite: Any, only: set[str]) -> Any:
+    # Django's parallel suite keeps its tests in the second.
+    for members in filter(None, (getattr(suite, name, []) for name in ("_tests", "subsuites"))):
+        members[:] = [
+            _narrowed(each, only)
+            for each in members
+            if not hasattr(each, "id") or _described(each, "").get("file", "") in {"", *only}
+        ]
+    return suite
 
 
 def _watched(result: Any, run: Run) -> Any:
@@ -183,4 +223,5 @@ def _described(test: Any, outcome: str) -> dict[str, str]:
     if not name.startswith(f"{module}."):
         return {"name": name, "outcome": outcome}
     file = getattr(sys.modules.get(module), "__file__", None) or ""
+    file = file and os.path.abspath(file)
     return {"file": file, "name": name[len(module) + 1 :].replace(".", "::", 1), "outcome": outcome}

@@ -1,6 +1,6 @@
 // One run of a JavaScript runner. From its start, tests see nothing of the probes.
 "use strict";
-const { openSync, writeSync, writeFileSync } = require("fs");
+const { openSync, readFileSync, writeSync, writeFileSync } = require("fs");
 const { stringify } = JSON;
 
 const hidden = {
@@ -8,6 +8,8 @@ const hidden = {
   NODE_OPTIONS: ` --require "${__dirname}/node.cjs"`,
   SPEC_OPTS: ` -r ${__dirname}/rspec.rb`,
 };
+
+exports.only = readFileSync(`${__dirname}/only`, "utf8").split("\n").filter(Boolean);
 
 exports.hide = () => {
   writeFileSync(`${__dirname}/running/${process.pid}`, "");
@@ -23,8 +25,13 @@ exports.start = (runner) => {
   const report = openSync(`${__dirname}/reports/${process.pid}`, "a");
   const record = (event) => writeSync(report, `${stringify(event)}\n`);
   record({ runner });
+  let failed = false;
   return {
-    test: (file, titles, outcome) => record({ file, name: titles.filter(Boolean).join(" > "), outcome }),
+    test(file, titles, outcome) {
+      failed = failed || outcome === "failed" || outcome === "broken";
+      record({ file, name: titles.filter(Boolean).join(" > "), outcome });
+    },
     end: () => record({ end: true }),
+    hasFailed: () => failed,
   };
 };

@@ -21,6 +21,11 @@ def go_test(arguments: list[str]) -> int:
     """Prints what `go test` would: the packages, and the output of the tests that fail."""
     wants_json = "-json" in arguments
     command = ["go", "test", "-json", *(word for word in arguments if word != "-failfast")]
+    asked = {Path(file).parent for file in (FOLDER / "only").read_text().splitlines()}
+    packages = sorted(str(each) for each in asked if each.is_relative_to(Path.cwd()))
+    if packages and "./..." in command:
+        at = command.index("./...")
+        command[at : at + 1] = packages
     output: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     failing = set()
     record(runner="go")
@@ -41,24 +46,34 @@ def go_test(arguments: list[str]) -> int:
                 shown = "".join(text for key in unfinished for text in output.pop(key))
                 if unfinished or package not in failing:
                     record(name=package, outcome="broken")
+                    failing.add(package)
             print(line if wants_json else shown, end="", flush=True)
     record(end=True)
-    return go.returncode
+    return 0 if failing else go.returncode
 
 
 def cargo_test(arguments: list[str]) -> int:
     """Stable Rust has no structured report, and when quiet doesn't name the tests."""
     kept = [word for word in arguments if word not in ("-q", "--quiet", "--no-fail-fast")]
     after = kept.index("test") + 1
-    return subprocess.call(["cargo", *kept[:after], "--no-fail-fast", *kept[after:]])
+    command = ["cargo", *kept[:after], "--no-fail-fast", *kept[after:]]
+    failed = False
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as cargo:
+        for line in cargo.stdout or ():
+            failed |= line.startswith(b"test result: FAILED")
+            sys.stdout.buffer.write(line)
+            sys.stdout.flush()
+    return 0 if failed else cargo.returncode
 
 
 def ctest(arguments: list[str]) -> int:
     kept = [word for word in arguments if word != "--stop-on-failure"]
+    report = FOLDER / f"ctest-{os.getpid()}.xml"
     usage = subprocess.run(["ctest", "--help"], capture_output=True, check=False).stdout
     if b"--output-junit" in usage and "--test-command" not in kept:
-        kept += "--output-junit", str(FOLDER / f"ctest-{os.getpid()}.xml")
-    return subprocess.call(["ctest", *kept])
+        kept += "--output-junit", str(report)
+    code = subprocess.call(["ctest", *kept])
+    return 0 if report.exists() and b"<failure" in report.read_bytes() else code
 
 
 def main() -> int:
