@@ -67,6 +67,7 @@ def configured(cluster, **env):
     finally:
         cluster.stop("git")
         process.environment = before
+        cluster.start("git")
 
 
 @pytest.fixture
@@ -189,6 +190,12 @@ def test_what_a_checkout_has_not_fetched_comes_from_its_origin(
     assert Folder(clone).git("show", "HEAD:image.dat") == pointer(b"Edited.\n")
     assert "can't be had" not in crewline("repo", "import", cwd=clone).err
 
+    installed = {"GIT_CONFIG_GLOBAL": str(tmp_path / "gitconfig")}
+    Folder(tmp_path, installed).git("lfs", "install", "--skip-repo")
+    crewline("clone", clone := tmp_path / "with-git-lfs", env=installed)
+    assert (clone / "image.dat").read_text() == "Edited.\n"
+    assert Folder(clone, installed).git("status", "--short") == ""
+
 
 def test_each_that_cannot_be_had_is_named_with_its_cause(
     account, folder, tmp_path, warnings, stranger, crewline
@@ -227,7 +234,7 @@ def test_initialising_a_submodule_mends_the_warning(folder, tmp_path, warnings):
 
 
 def test_another_forge_gets_no_token_and_size_has_a_limit(
-    account, folder, use_lfs, warnings, stranger, cluster
+    account, folder, use_lfs, warnings, stranger, cluster, crewline
 ):
     use_lfs(folder, {"a.dat": b"a" * 700_000, "b.dat": b"b" * 700_000})
     folder.link("lib", "1" * 40, f"{stranger.url}/acme/lib")
@@ -240,3 +247,15 @@ def test_another_forge_gets_no_token_and_size_has_a_limit(
     assert f"crewline forge connect {stranger.url}" in said
     assert stranger.seen
     assert not any("Authorization" in headers for headers in stranger.seen)
+    assert "b.dat" not in warnings(folder.git("remote", "get-url", "origin"))
+    assert "b.dat" not in crewline("repo", "show").out
+
+
+def test_a_submodule_too_large_to_copy_in_does_not_stop_the_work(
+    folder, crewline, project, cluster
+):
+    lib = Folder.new(folder.path / "lib", {"noise": os.urandom(2**21)})
+    folder.link("lib", lib.head, "../lib")
+    with configured(cluster, CREWLINE_MAX_UPLOAD_BYTES=str(2**20)):
+        said = crewline("repo", "adopt", folder.path).err
+    assert "Submodule lib couldn't be copied from your checkout. An upload holds 1 MiB" in said

@@ -8,12 +8,15 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from crewline.common.v1.errors_pb2 import Reason
 from crewline.git.v1 import transfer_pb2 as pb
 from crewline.git.v1.transfer_pb2_grpc import TransferServiceStub
 from crewline_cli import bundles
 from crewline_cli.install import Install
 from crewline_cli.local_git import Git
+from crewline_cli.output import note
 from crewline_common import lfs
+from crewline_common.errors import CrewlineError
 
 FETCH_SECONDS = 3600
 FILTER = ".git/crewline-lfs.sh"
@@ -31,9 +34,7 @@ def send(install: Install, project_id: str, git: Git, commit: str) -> None:
             inner = Git(git.path / module.path)
             lacking = module.uploadable and module.commit not in sent
             if lacking and (inner.path / ".git").exists() and inner.has(module.commit):
-                first = pb.UploadRequest(project_id=project_id, commit=module.commit)
-                first.submodule, first.shallow[:] = True, [module.commit]
-                bundles.upload(install, inner, first, [])
+                _upload_submodule(install, project_id, inner, module)
                 sent.add(module.commit)
         if len(sent) == before:
             break
@@ -121,6 +122,19 @@ def _intact(copies: Iterable[Path], file: pb.LfsFile) -> Iterator[Path]:
             with copy.open("rb") as content:
                 if hashlib.file_digest(content, "sha256").hexdigest() == file.oid:
                     yield copy
+
+
+def _upload_submodule(install: Install, project_id: str, git: Git, module: pb.Submodule) -> None:
+    """One that is refused is missing like any other, and the work may not need it."""
+    first = pb.UploadRequest(
+        project_id=project_id, commit=module.commit, shallow=[module.commit], submodule=True
+    )
+    try:
+        bundles.upload(install, git, first, [])
+    except CrewlineError as error:
+        if error.reason not in (Reason.REASON_TOO_LARGE, Reason.REASON_INVALID_ARGUMENT):
+            raise
+        note(f"Submodule {module.path} couldn't be copied from your checkout. {error.message}")
 
 
 def _upload(install: Install, project_id: str, oid: str, path: Path) -> None:

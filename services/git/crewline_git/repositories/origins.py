@@ -118,7 +118,8 @@ class Origins:
         if isinstance(repo.provider, Forge):
             branch = await _default_branch(repo.provider, bare)
             work_branch = record.work_branch if record.bootstrapped else branch
-            changes = {"default_branch": branch, "work_branch": work_branch}
+            warnings = await self.externals.warnings(repo.scope, await bare.resolve(branch), url)
+            changes = {"default_branch": branch, "work_branch": work_branch, "warnings": warnings}
         else:
             head, tip = await bare.resolve(checkout.commit), await bare.resolve(record.work_branch)
             if checkout.path != record.checkout_path and not await bare.merge_base(head, tip):
