@@ -106,6 +106,38 @@ def test_a_refused_model_leaves_the_confirmed_one_shown(page, project, add_model
     expect(page.locator("#agent-po")).to_contain_text(better)
 
 
+@pytest.mark.rule("RN-056")
+def test_an_anthropic_key_names_its_workspace_and_brings_a_model(page, workspace, model):
+    model.models = [Model("claude-sonnet-5-5"), Model("claude-haiku-5-5")]
+    page.goto(f"/w/{workspace.id}/settings/keys")
+    row = page.locator("#provider-anthropic")
+    row.locator("summary").click()
+    row.get_by_label("Key").fill(KEY)
+    row.get_by_label("Base URL").fill(model.url)
+    row.get_by_label("Anthropic workspace").fill("wrkspc_1")
+    row.get_by_role("button", name="Save").click()
+
+    expect(page.locator("#toasts")).to_contain_text("claude-sonnet-5-5 is now the default model")
+    assert model.other_requests[0].headers["anthropic-workspace-id"] == "wrkspc_1"
+    page.goto(f"/w/{workspace.id}/settings/catalogue")
+    expect(page.locator("tr", has_text="haiku")).to_contain_text("Prices vary")
+
+
+@pytest.mark.rule("CL-71", "CL-73")
+def test_a_binding_gets_its_reasoning_and_fallbacks(page, project, add_model, use):
+    use(add_model(), "agent", "po")
+    first, second = add_model(), add_model()
+    page.goto(f"/p/{project.id}/settings/models")
+
+    for field, choice in [("Fallback 1", first), ("Reasoning", "High"), ("Fallback 2", second)]:
+        page.locator("#agent-po").get_by_role("button", name="Change").click()
+        page.get_by_label(field).select_option(label=choice)
+        page.get_by_role("button", name="Save").click()
+
+    expect(page.locator("#agent-po")).to_contain_text(f"Falls back on {first}, then {second}")
+    expect(page.locator("#agent-po")).to_contain_text("Reasoning: high")
+
+
 @pytest.mark.rule("CL-50")
 def test_the_picker_filters_only_where_it_must_and_says_what_it_hides(
     page, project, add_model, use

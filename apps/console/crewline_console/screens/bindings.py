@@ -17,6 +17,7 @@ from crewline_console.visit import PROJECT, WORKSPACE, Screens, Visit
 
 MODELS = [f"{scope}/settings/models" for scope in (PROJECT, WORKSPACE)]
 PICKER = [f"{path}/pick" for path in MODELS]
+OPTIONS = [f"{path}/options" for path in MODELS]
 OUTSIDE_AREAS = [
     *("creative", "po", "architect", "secops", "appsec", "ux-designer", "staff"),
     *("context-manager", "psychologist", "anamnesis"),
@@ -34,9 +35,13 @@ class Slot:
     resolved: pb.ResolveBindingResponse
 
     @property
-    def own_model(self) -> str:
+    def own(self) -> pb.Binding:
         """What is bound at this very level, whether or not it is in effect."""
-        return self.resolved.chain[-1].binding.model
+        return self.resolved.chain[-1].binding
+
+    @property
+    def own_model(self) -> str:
+        return self.own.model
 
     @property
     def least_role(self) -> str:
@@ -74,6 +79,7 @@ async def picker(visit: Visit) -> web.Response:
         slot=slot,
         fit_only=fit_only,
         current=current,
+        spares=[each.id for each in listed.models if each.active and each.id != current],
         hides_current=any(model.id == current and model not in fit for model in listed.models),
         models=usable_first(each for each in fit if form.text("q").lower() in each.id.lower()),
     )
@@ -93,6 +99,23 @@ async def bind(visit: Visit) -> web.Response:
     await bindings.SetBinding(
         pb.SetBindingRequest(**visit.where, level=level, subject=subject, model=form.text("model"))
     )
+    return visit.done(go_to=f"{visit.base}/settings/models")
+
+
+@screens.post(*OPTIONS)
+async def set_options(visit: Visit) -> web.Response:
+    form = visit.form
+    level = form.choice("level", pb.BindingLevel)
+    slot = await _slot(visit, form.text("level"), form.text("subject"))
+    request = pb.SetBindingRequest(
+        **visit.where,
+        level=level,
+        subject=slot.subject,
+        model=slot.own_model or form.text("model"),
+        reasoning=form.choice("reasoning", pb.Reasoning),
+        fallbacks=pb.SetBindingRequest.Fallbacks(models=filter(None, form.texts("fallback"))),
+    )
+    await visit.peers.bindings.SetBinding(request)
     return visit.done(go_to=f"{visit.base}/settings/models")
 
 

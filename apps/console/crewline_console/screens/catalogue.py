@@ -14,7 +14,6 @@ from crewline.llm.v1.bindings_pb2 import (
 from crewline.llm.v1.chat_pb2 import Prices
 from crewline.llm.v1.providers_pb2 import (
     ListProvidersRequest,
-    Provider,
     RemoveProviderRequest,
     SetProviderRequest,
 )
@@ -51,6 +50,7 @@ async def set_key(visit: Visit) -> web.Response:
         provider=name,
         key=form.text("key") or None,
         base_url=form.text("base_url") if form.changed("base_url") else None,
+        account_id=form.text("account_id") if form.changed("account_id") else None,
     )
     provider = (await visit.peers.providers.SetProvider(request)).provider
     if not provider.ready or visit.role < least_role("llm.CatalogService.SyncModels"):
@@ -58,7 +58,7 @@ async def set_key(visit: Visit) -> web.Response:
     (synced,) = await _sync(visit, name)
     if synced.reason == REASON_PROVIDER_AUTH:
         raise CrewlineError(synced.reason, f"It is saved, but was turned down. {synced.error}")
-    return visit.done(f"Saved. {_outcome(synced)} {await _adopt(visit, provider)}")
+    return visit.done(f"Saved. {_outcome(synced)} {await _adopt(visit, name)}")
 
 
 @screens.get(CATALOGUE)
@@ -118,11 +118,16 @@ def _outcome(synced: pb.ProviderSync) -> str:
     return f"{synced.provider} lists {synced.listed} models, {synced.added} of them new."
 
 
-async def _adopt(visit: Visit, provider: Provider) -> str:
+async def _adopt(visit: Visit, provider: str) -> str:
     """A key alone is enough to start: with no default model, the recommended one becomes it."""
     bindings, workspace_id = visit.peers.bindings, visit.workspace.id
     default = await bindings.ResolveBinding(ResolveBindingRequest(workspace_id=workspace_id))
-    if default.binding.model or not (model := provider.recommended_model):
+    # Which model is recommended depends on what the provider has just listed.
+    listed = await visit.peers.providers.ListProviders(
+        ListProvidersRequest(workspace_id=workspace_id)
+    )
+    model = next(each.recommended_model for each in listed.providers if each.name == provider)
+    if default.binding.model or not model:
         return ""
     try:
         await switch_model(visit, model, active=True)
