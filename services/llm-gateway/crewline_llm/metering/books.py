@@ -10,6 +10,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import orjson
+import psycopg
 import sqlalchemy as sa
 from cachetools import LRUCache, TTLCache
 
@@ -21,6 +22,7 @@ from crewline_llm.metering import metrics
 from crewline_llm.metering.batch import Batcher
 from crewline_llm.metering.pages import Answer, Closing, Entry, Opening, Page
 from crewline_llm.metering.rows import Payer, Row
+from crewline_llm.metering.statement import Statement
 from crewline_llm.metering.tables import holds
 
 PATIENCE_SECONDS = 30
@@ -64,6 +66,7 @@ class Books:
         self._lease = timedelta(seconds=lease_seconds)
         self._wait_seconds = wait_seconds
         self._announced: TTLCache[Key, bool] = TTLCache(10_000, 60)
+        self._write = Statement(db.url, _WRITE)
         self._batches = Batcher(self._commit)
         self._live: dict[str, int] = {}
         """The amounts of this replica's holds."""
@@ -143,8 +146,9 @@ class Books:
         ]
         await asyncio.gather(*(self.settle(row, billed=True) for row in rows))
 
-    async def flush(self) -> None:
+    async def close(self) -> None:
         await self._batches.flush()
+        await self._write.close()
 
     async def _commit(self, entries: Sequence[Entry]) -> list[Answer]:
         deadline, again = time.monotonic() + PATIENCE_SECONDS, False
@@ -153,9 +157,11 @@ class Books:
                 page = None if again else await self._write_unlocked(entries)
                 page = page or await self._write_locked(entries, again=again)
                 break
+            except psycopg.Error:  # From the unlocked write, which may have gone through.
+                again = True
             except sa.exc.DBAPIError as error:
                 passing = isinstance(error, sa.exc.OperationalError) or error.connection_invalidated
-                if (again and not passing) or time.monotonic() > deadline:
+                if not passing or time.monotonic() > deadline:
                     raise
                 await asyncio.sleep(RECHECK_SECONDS if again else 0)
                 again = True
@@ -187,7 +193,7 @@ class Books:
         if not page.routine:
             return None
         idle = not (page.holds or page.released)
-        if idle or await self._db.run(_WRITE, self._values(page, seen, page.released)):
+        if idle or await self._write.run(self._values(page, seen, page.released)):
             return page
         self._wary_until = time.monotonic() + WARY_SECONDS
         return None

@@ -149,7 +149,7 @@ class Calls:
                     task.cancel()
         while self._unfinished:
             await asyncio.wait(self._unfinished)
-        await self._books.flush()
+        await self._books.close()
 
     async def _chat_call(
         self, caller: Caller, request: Json, least_output: int = 0, tentative: bool = False

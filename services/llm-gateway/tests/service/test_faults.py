@@ -22,6 +22,7 @@ from crewline_llm.catalog.prices import Prices
 from crewline_llm.metering.books import Books
 from crewline_llm.metering.pages import Opening
 from crewline_llm.metering.rows import Payer, Row
+from crewline_llm.metering.statement import Statement
 from crewline_standin import Fault, Reply, Usage
 from harness import eventually
 from harness.model import KEY, project_token
@@ -242,15 +243,6 @@ class Forgetful(Database):
     async def transaction(self):
         async with super().transaction() as tx:
             yield tx
-        self.perhaps_forget()
-
-    async def run(self, statement, parameters=None):
-        rows = await super().run(statement, parameters)
-        if "holds" in (parameters or {}):
-            self.perhaps_forget()
-        return rows
-
-    def perhaps_forget(self):
         if self.dice.random() < 0.1:
             raise sa.exc.OperationalError("COMMIT", None, psycopg.OperationalError())
 
@@ -260,15 +252,23 @@ class Forgetful(Database):
 async def test_holds_settlements_and_expiry_in_any_order_keep_the_books(
     gateway, cluster, seed, monkeypatch
 ):
+    limit, dice, run = 3000, random.Random(seed), Statement.run
+
+    async def forgetful_run(statement, values):
+        count = await run(statement, values)
+        if dice.random() < 0.1:
+            raise psycopg.OperationalError
+        return count
+
+    monkeypatch.setattr(Statement, "run", forgetful_run)
     monkeypatch.setattr("crewline_llm.metering.books.WARY_SECONDS", 0)
-    limit, dice = 3000, random.Random(seed)
     gateway.limit(limit / 10**6)
     db = Forgetful(cluster.database_url(FIRST))
     db.dice = dice
     replicas = [Books(db, lease_seconds=600), Books(db, lease_seconds=600)]
     payer = Payer(gateway.workspace.id, gateway.project.id, *[""] * 5, "user", "usr_1", "")
     place = {"project": gateway.project.id}
-    expected, prices = {}, Prices(0, 10**6)
+    expected, dead, prices = {}, [], Prices(0, 10**6)
 
     async def live():
         books, other = dice.sample(replicas, 2)
@@ -276,6 +276,7 @@ async def test_holds_settlements_and_expiry_in_any_order_keep_the_books(
         fate = dice.choice(["billed", "billed", "unbilled", "expired", "raced", "withdrawn"])
         if fate == "expired":
             books = Books(db, lease_seconds=600)  # A replica that renews nothing.
+            dead.append(books)
         holding = asyncio.ensure_future(
             books.hold(Opening(row, lambda: WorstCase(prices, 0, most)))
         )
@@ -298,8 +299,8 @@ async def test_holds_settlements_and_expiry_in_any_order_keep_the_books(
                 expected[row.id] = {"billed": [exact], "expired": [most]}.get(fate, [exact, most])
 
     await asyncio.gather(*(live() for _ in range(80)))
-    for books in replicas:
-        await books.flush()
+    for books in replicas + dead:
+        await books.close()
     await db.engine.dispose()
 
     written = {row.id: row.usage.cost_micros for row in gateway.rows()}
