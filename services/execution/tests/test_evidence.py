@@ -150,6 +150,20 @@ def test_the_user_can_overrule_failing_tests_on_the_record(job, model, user):
     assert "a - b" in (job.merge().path / "calc.py").read_text()
 
 
+def test_an_overruling_covers_only_the_failures_that_were_shown(job, model):
+    more = write("test_other.py", module(other="assert 0"))
+    model.script([BROKEN, DONE], [more, GIVE_UP], DONE, GIVE_UP, GIVE_UP, agent="dev-*")
+    job.task(test=UNITTEST)
+
+    job.approve("tests")
+
+    assert "test_other.py::T::test_other" in job.item("tests")["detail"]
+    assert "They overruled those failures" in model.seen(agent="dev-*")[2].news
+    job.answer("tests", "Leave that test alone.")
+    job.item("task_blocked")
+    assert "Leave that test alone." in model.seen(agent="dev-*")[4].news
+
+
 def test_a_check_stops_only_new_findings_and_conflict_markers_stop_everything(job, model):
     job.folder.commit({"calc.py": f"{CALC}# TODO old\n"})
     job("project", "set", "--check-command", "! grep -n TODO *.py")

@@ -32,7 +32,7 @@ class Role(Enum):
 
 _TEST_DATA = re.compile(r"(^|/)(testdata|__snapshots__|__mocks__|__fixtures__)/|\.snap$")
 _SETTINGS = re.compile(
-    r"""(^|/)( conftest\.py | \.?pytest\.(ini|toml) | tox\.(ini|toml) | noxfile\.py | \.coveragerc
+    r"""(^|/)( conftest\.py | \.?pytest\.(ini|toml) | GNUmakefile
     | (site|user)customize\.py | (pytest|unittest)(\.py|/__(init|main)__\.py) | \.mocharc[^/]*
     | (jest|vitest|playwright|karma|cypress|ava)\.(config|conf|setup|workspace)\.\w+ | \.rspec
     | setupTests\.\w+ | phpunit\.xml[^/]* | (\.venv|node_modules)/.* )$""",
@@ -42,7 +42,7 @@ _SETTINGS = re.compile(
 _SHARED = re.compile(
     r"""(^|/)( pyproject\.toml | setup\.cfg | package\.json | \.npmrc | Makefile | [jJ]ustfile
     | Rakefile | Cargo\.toml | \.cargo/config(\.toml)? | pom\.xml | build\.gradle[^/]*
-    | vite\.config\.\w+ | CMakeLists\.txt | meson\.build )$""",
+    | tox\.ini | vite\.config\.\w+ | CMakeLists\.txt | meson\.build )$""",
     re.VERBOSE,
 )
 _SETTING = re.compile(
@@ -58,7 +58,8 @@ _READS = {
     **dict.fromkeys(("npm", "pnpm", "yarn", "bun"), ("package.json",)),
     "just": ("justfile", "Justfile"),
     "rake": ("Rakefile",),
-    "tox": ("tox.ini",),
+    "tox": ("tox.ini", "tox.toml"),
+    "nox": ("noxfile.py",),
 }
 _RUN_AS_A_PROGRAM = re.compile(
     r"(?:\b(?:(?:ba|z)?sh|python[\d.]*|node|tsx|ruby|perl|php)\s+(?:-\w+\s+)*|(?<![\w.])\./)"
@@ -105,7 +106,9 @@ def _by_name(path: str, change: FileChange, reached: Role | None) -> Role | None
         {line[:500].rstrip(", ") for line in lines}
         for lines in (change.added.values(), change.removed)
     )
-    if change.old_path and _SHARED.search(path) and any(map(_SETTING.search, added ^ removed)):
+    # A new package brings a manifest of its own, which has no say over the old tests.
+    matters = change.old_path or not path.endswith(("package.json", "Makefile", "Cargo.toml"))
+    if matters and _SHARED.search(path) and any(map(_SETTING.search, added ^ removed)):
         return Role.SETTINGS
     return reached
 

@@ -1,7 +1,7 @@
 """The platform's own runs of the tests and checks, kept by tree and command, whoever asks."""
 
 import hashlib
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
@@ -43,7 +43,7 @@ async def reports_on(work: Work, commit: str, *, as_base: bool = False) -> list[
 async def known_report(work: Work, commit: str) -> TestReport | None:
     """Runs nothing."""
     stored = await _stored(work, await _key(work, commit))
-    return stored[-1] if stored else None
+    return next((each for each in reversed(stored) if not each.setup_failed), None)
 
 
 async def run_again(work: Work, commit: str, last: TestReport) -> TestReport:
@@ -77,9 +77,13 @@ async def run(work: Work, commit: str, trial: Trial, what: str) -> TestReport:
         environment = await work.environment()
         async with showing_progress(work) as progress:
             report = await work.platform.sandbox.run_tests(environment, commit, progress, trial)
-    part = f"{what.capitalize()} on {commit[:8]}: {'no' if report.passed else 'a'} failure."
-    whole = f"On {commit[:8]}: {describe(report)}"
-    await work.announce("tests.finished", whole if trial == WHOLE else part)
+    ended = f"On {commit[:8]}: {describe(report)}"
+    if trial != WHOLE:
+        passed, failed, _ = astuple(report.counts)
+        figures = f"{passed} passed, {failed} failed" if passed or failed else ""
+        result = figures if figures and not trial.checks else f"exit code {report.exit_code}"
+        ended = f"Ran {what} on {commit[:8]}: {result}."
+    await work.announce("tests.finished", ended)
     return report
 
 

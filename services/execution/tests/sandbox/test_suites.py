@@ -1,6 +1,7 @@
 """What became of each test, from real runners however they are called."""
 
 import json
+import os
 import sys
 import sysconfig
 from dataclasses import replace
@@ -22,6 +23,7 @@ VENV = (
     f"{Path(sys.executable).resolve()} -m venv --without-pip .venv"
     f" && echo {PACKAGES} >$(echo .venv/lib/*/site-packages)/packages.pth"
 )
+NO_PLUGINS = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 UNITTEST = """
 import unittest
 class Cart(unittest.TestCase):
@@ -50,7 +52,7 @@ def run(new_sandbox, data_dir, machine_toolchains, origin):
     sandbox = new_sandbox(Bubblewrap("bwrap", data_dir, toolchains))
 
     async def run(files, command, trial=WHOLE, **settings):
-        settings.setdefault("variables", {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+        settings.setdefault("variables", NO_PLUGINS)
         env = environment(VENV, command, **settings)
         return await sandbox.run_tests(env, origin.commit(files), trial=trial)
 
@@ -87,6 +89,19 @@ async def test_node_tests_are_counted_through_npm(run, script, failed):
     report = await run({"cart.test.js": NODE, "package.json": manifest}, "npm test")
 
     assert (report.counts, report.failed_ids) == (Counts(2, 1, 1), failed)
+
+
+async def test_a_runner_that_is_installed_outside_the_checkout_reports_too(
+    new_sandbox, origin, monkeypatch
+):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    sees = "import os\ndef test_path(): assert os.environ['PYTHONPATH'] == 'src'"
+    commit = origin.commit({"test_cart.py": UNITTEST, "test_path.py": sees})
+    env = environment("", "PYTHONPATH=src pytest", variables=NO_PLUGINS)
+
+    report = await new_sandbox().run_tests(env, commit)
+
+    assert (len(report.tests), report.counts) == (5, Counts(3, 1, 1)), report.output
 
 
 async def test_each_suite_runs_in_its_folder_and_names_its_own_tests(run):

@@ -36,6 +36,7 @@ async def run(shell: Shell, suite: Command, only: Sequence[str] = ()) -> SuiteRe
     runs = [run for name, report in await probes.reports() for run in reports.read(name, report)]
     runs += printed.read(text, {run.runner for run in runs})
     tests = each_once(test for run in runs for test in _placed(run, workspace, suite.folder))
+    found_none = not tests and printed.says_none_ran(text)
     return SuiteReport(
         command=suite.command,
         folder=suite.folder,
@@ -43,8 +44,8 @@ async def run(shell: Shell, suite: Command, only: Sequence[str] = ()) -> SuiteRe
         output=outcome.output,
         tests=tuple(test for test in tests if not only or test.file in ("", *only)),
         unnamed=sum((run.unnamed for run in runs), Counts()),
-        exit_code_only=not runs and not printed.says_none_ran(text),
-        finished=shell.is_open and all(run.finished for run in runs),
+        exit_code_only=not (runs or found_none),
+        finished=shell.is_open and (found_none or all(run.finished for run in runs)),
     )
 
 

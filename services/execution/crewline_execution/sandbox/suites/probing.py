@@ -17,11 +17,17 @@ from ..shell import Shell
 _PROBES = Path(__file__).parent / "probes"
 _REPORT_BYTES = 64 * 1024 * 1024
 _SECONDS = 120
+_PYTHONS = ("python", "python3", "pytest", "py.test", "coverage", "django-admin")
 
 _FIND = 'find "$PWD" "$HOME" -maxdepth {depth} \\( -name node_modules -o -name .git \\) -prune -o'
 
-# A wrapper stands only before a program that is there.
+# A wrapper stands only before a program that is there, and that no `.pth` file can reach.
 _INSTALL = f"""
+    for name in {" ".join(_PYTHONS)}; do
+        found=$(type -P $name) && [[ $name != python* ]] && found=$(readlink -f "$found")
+        venv=${{found%/bin/*}}/pyvenv.cfg
+        [[ -e $venv && ! -w $venv ]] || rm "$own/bin/$name"
+    done
     for wrapper in "$own"/bin/*; do type -P "${{wrapper##*/}}" || rm "$wrapper"; done
     mkdir -p "$HOME"/.local/lib/python3.{{7..20}}/site-packages
     {_FIND.format(depth=9)} -type d -name site-packages -prune -print0 2>/dev/null |
@@ -57,11 +63,11 @@ class Probes:
         own = self._outside
         (own / "only").write_text("".join(f"{file}\n" for file in only))
         shutil.copytree(_PROBES, own, dirs_exist_ok=True, copy_function=shutil.copyfile)
-        for name in ("bin", "reports", "running"):
+        for name in ("bin", "reports", "running", "site"):
             (own / name).mkdir()
-        wrapper = f"#!{Path(sys.executable).resolve()} -IS\n{(own / 'wrapper.py').read_text()}"
-        programs = dict.fromkeys(("go", "cargo", "ctest"), wrapper)
-        for name, text in (programs | {"node": (own / "node.sh").read_text()}).items():
+        shutil.copy(own / "python.py", own / "site/_crewline_probe.py")
+        (own / "sitecustomize.py").rename(own / "site/sitecustomize.py")
+        for name, text in self._wrappers().items():
             (own / "bin" / name).write_text(text)
             (own / "bin" / name).chmod(0o755)
         loader = f"__import__('_crewline_probe').install({self._inside!r})"
@@ -71,9 +77,22 @@ class Probes:
             loader=f"import sys; sys.version_info >= (3, 7) and {loader}\n",
         )
 
+    def _wrappers(self) -> dict[str, str]:
+        python = [str(Path(sys.executable).resolve()), "-IS", f"{self._inside}/wrapper.py"]
+        return {
+            "node": (_PROBES / "node.sh").read_text(),
+            **dict.fromkeys(_PYTHONS, (_PROBES / "python.sh").read_text()),
+            **{
+                name: f'#!/bin/sh\nexec {shlex.join([*python, name])} "$@"\n'
+                for name in ("go", "cargo", "ctest")
+            },
+        }
+
     def around(self, command: str) -> str:
-        own = shlex.quote(self._inside)
-        return f'export PATH={own}/bin:"$PATH" SPEC_OPTS="$SPEC_OPTS -r "{own}/rspec.rb; {command}'
+        wrappers = shlex.quote(f"{self._inside}/bin:")
+        rspec = shlex.quote(f' -r "{self._inside}/rspec.rb"')
+        for_ruby = f"! type -P ruby >/dev/null || export SPEC_OPTS=$SPEC_OPTS{rspec}"
+        return f"PATH={wrappers}$PATH; {for_ruby}; {command}"
 
     async def reports(self) -> list[tuple[str, str]]:
         """The name and text of each. They are read inside, where a link leads nowhere."""

@@ -79,9 +79,10 @@ class Comparison:
 
         gone = [test for test in passed if test.id not in after.tests]
         self.new = [test for test in passing if test.id not in before.tests]
-        # A test that moved keeps its title. In a file that is as it was, a test that is gone was
-        # named after something that varies, if another has taken its place.
+        # A test that moved keeps its title. One that another has replaced was named after something
+        # that varies, if they differ only in a parameter or their file is as it was.
         gone, self.new = _unpaired(gone, self.new, _title)
+        gone, self.new = _unpaired(gone, self.new, lambda test: test.id.partition("[")[0])
         gone, self.new = _unpaired(
             gone, self.new, lambda test: test.id if test.file in ("", *changed) else test.file
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from crewline_execution.runs.work import Work
 from crewline_execution.sandbox import FileChange, Role, Status, TestReport, Trial, weakened_tests
-from crewline_execution.text import counted, named
+from crewline_execution.text import counted, named, one_line
 from crewline_execution.workflows import testing
 
 from .comparison import Comparison, Results, command
@@ -83,7 +83,9 @@ class Trials:
         if not present.intersection(paths):
             return ""
         trial = self._trial(after, paths, self._commit, after.files.intersection(paths))
-        report = await testing.tried(self._work, self._base, trial, "the new tests")
+        report = await testing.tried(
+            self._work, self._base, trial, "the new tests without the change"
+        )
         if report.setup_failed:
             return "The base can't be set up, so they weren't run without the change."
         there = Results([report])
@@ -103,7 +105,8 @@ class Trials:
         changed, proven = len(failed) - own, own + len(unloaded)
         said = []
         if proven:
-            how = f", {len(unloaded)} by not loading or building" if unloaded else ""
+            some = "" if len(unloaded) == proven else f"{len(unloaded)} "
+            how = f", {some}by not loading or building" if unloaded else ""
             said.append(f"{proven} fail{'s' * (proven == 1)} without the change{how}.")
         if changed:
             said.append(f"{counted(changed, 'edited test')} can't pass without the change.")
@@ -140,7 +143,7 @@ class Trials:
         if failing := sorted(set(report.failed_ids) - known):
             return f"{counted(len(failing), 'test')} can't pass on the new code ({named(failing)})"
         stopped = self._stopped(report, trial)
-        return f"{stopped} fails on the new code" if stopped else ""
+        return f"{stopped} fails on the new code{_last_words(report)}" if stopped else ""
 
     def _stopped(self, report: TestReport, trial: Trial) -> str:
         """A command that fails with no test to name, and that didn't on the base."""
@@ -169,6 +172,11 @@ class Trials:
             role = self._roles.get(change.old_path)
             if role is Role.SCRIPT or (role is Role.SETTINGS and change.removed):
                 yield f"{change.old_path} runs the tests, and was changed.\n{_edit(change)}"
+
+
+def _last_words(report: TestReport) -> str:
+    lines = report.output.strip().splitlines()
+    return f" (“{one_line(lines[-1], 200)}”)" if lines else ""
 
 
 def _edit(change: FileChange) -> str:

@@ -25,7 +25,8 @@ _UNITTEST_OUTCOMES = {
 
 
 def install(folder: str) -> None:
-    if not _started_by_a_test(folder):
+    installed = any(isinstance(each, Probe) for each in sys.meta_path)
+    if not (installed or _started_by_a_test(folder)):
         sys.meta_path.insert(0, Probe(folder))
 
 
@@ -57,7 +58,7 @@ class Run:
         self._marker = f"{folder}/running/{os.getpid()}"
         os.close(os.open(self._marker, flags))
         self._hidden = {name: os.environ.get(name) for name in ("PATH", "SPEC_OPTS")}
-        for name, own in (("PATH", f"{folder}/bin:"), ("SPEC_OPTS", f" -r {folder}/rspec.rb")):
+        for name, own in (("PATH", f"{folder}/bin:"), ("SPEC_OPTS", f' -r "{folder}/rspec.rb"')):
             rest = os.environ.pop(name, "").replace(own, "")
             if rest:
                 os.environ[name] = rest

@@ -2,7 +2,7 @@
 require "json"
 
 module CrewlineProbe
-  { "PATH" => "#{__dir__}/bin:", "SPEC_OPTS" => " -r #{__FILE__}" }.each do |name, own|
+  { "PATH" => "#{__dir__}/bin:", "SPEC_OPTS" => %( -r "#{__FILE__}") }.each do |name, own|
     rest = ENV.fetch(name, "").gsub(own, "")
     ENV[name] = rest.empty? ? nil : rest
   end

@@ -6,7 +6,7 @@ const { stringify } = JSON;
 const hidden = {
   PATH: `${__dirname}/bin:`,
   NODE_OPTIONS: ` --require "${__dirname}/node.cjs"`,
-  SPEC_OPTS: ` -r ${__dirname}/rspec.rb`,
+  SPEC_OPTS: ` -r "${__dirname}/rspec.rb"`,
 };
 
 exports.only = readFileSync(`${__dirname}/only`, "utf8").split("\n").filter(Boolean);

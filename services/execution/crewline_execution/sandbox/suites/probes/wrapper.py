@@ -8,7 +8,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-FOLDER = Path(sys.argv[0]).parent.parent
+FOLDER = Path(__file__).parent
 GO_OUTCOMES = {"pass": "passed", "fail": "failed", "skip": "skipped"}
 
 
@@ -77,7 +77,7 @@ def ctest(arguments: list[str]) -> int:
 
 
 def main() -> int:
-    program, arguments = Path(sys.argv[0]).name, sys.argv[1:]
+    _, program, *arguments = sys.argv
     os.environ["PATH"] = os.environ["PATH"].replace(f"{FOLDER}/bin:", "")
     words = [word for word in arguments if not word.startswith(("-", "+"))]
     if program != "ctest" and words[:1] != ["test"]:
