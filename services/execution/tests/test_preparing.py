@@ -135,9 +135,11 @@ def test_the_setup_agent_tries_until_tests_run_and_the_user_confirms_once(job, m
 
     job.approve("commands")
     merged = job.merge()
+    job("pull")
 
     assert "ruined" not in (merged.path / "a.test.js").read_text()
     assert "Setup: `sh notes/how.sh`" in model.seen(agent="dev-*")[0].news
+    job.folder.commit({"package.json": PACKAGE.replace("}}", '}, "engines": {"node": ">=16"}}')})
     assert prepare(job)["tests"]["passed"] == 1
     assert len(model.seen(agent="setup")) == 6
 

@@ -34,7 +34,7 @@ _WEIGHTS = {
         WEIGHT_PROGRESS: """
             message.sent readiness.confirmed handoff.accepted handoff.declined execution.activated
             delivery.started delivery.paused delivery.resumed delivery.revised delivery.merged
-            delivery.prepared environment.stored
+            delivery.prepared environment.tried environment.stored
             delivery.cancelling delivery.cancelled dev.rearmed task.landed tests.finished pr.opened
             repository.created proposed_action.approved proposed_action.denied backlog.story_created
             backlog.task_claimed backlog.task_unblocked artifact.business_rule artifact.module_map

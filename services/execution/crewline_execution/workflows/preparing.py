@@ -63,6 +63,8 @@ async def read(work: Work) -> Preparation:
     preparing = work.delivery.kind == DELIVERY_KIND_PREPARE
     if settings.environment.reading == reading and not (preparing and await _is_broken(work)):
         return Preparation()
+    # What the agent found may well outlast the change, and trying it costs nothing.
+    candidates += [settings.environment] if settings.environment.by_agent else []
     for candidate in candidates:
         candidate.reading = reading
     bringing = [each for each in candidates if _brings_commands(settings, each)]
@@ -199,8 +201,11 @@ async def _try(
     work: Work, candidates: Sequence[ProjectEnvironment]
 ) -> tuple[ProjectEnvironment, TestReport | None]:
     """The first whose tests are seen to run, or else the one that got furthest."""
-    tried = []
-    for candidate in candidates:
+    tried: list[tuple[ProjectEnvironment, TestReport]] = []
+    for number, candidate in enumerate(candidates, 1):
+        if tried:
+            another = f"Trying another way to set it up: {number} of {len(candidates)}."
+            await work.announce("environment.tried", another)
         with work.trying(candidate):
             if await preflight.missing_toolchain(work):
                 continue

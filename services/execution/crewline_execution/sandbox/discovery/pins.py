@@ -12,8 +12,7 @@ from .services import DEVCONTAINER
 
 _PIN_FILES = {"python": (".python-version", "runtime.txt"), "node": (".nvmrc", ".node-version")}
 _RANGE = re.compile(r"[\d.xX*<>=!~^|, -]*\d[\d.xX*<>=!~^|, -]*")
-_NODE_RELEASES = {"erbium": 12, "fermium": 14, "gallium": 16, "hydrogen": 18, "iron": 20}
-_NODE_RELEASES |= {"jod": 22, "krypton": 24}
+_NAMED = re.compile(r"lts/(\*|\w+)|pypy-?\d[\d.-]*|\d[\d.]*t")
 # CI often goes on testing versions that today's installers no longer run on.
 _OLDEST = {"python": (3, 8), "node": (10,)}
 
@@ -25,7 +24,7 @@ def toolchain(repository: Repository, name: str, folder: str, jobs: Sequence[Job
         *((job.source, _tested(name, job.versions.get(name, []))) for job in jobs),
         *_allowed(repository, name, folder),
     ):
-        if len(version) < 200 and _RANGE.fullmatch(version):
+        if len(version) < 200 and (_RANGE.fullmatch(version) or _NAMED.fullmatch(version)):
             return Toolchain(name=name, version=version.strip(), source=source)
     return Toolchain(name=name)
 
@@ -33,8 +32,8 @@ def toolchain(repository: Repository, name: str, folder: str, jobs: Sequence[Job
 def _pinned(repository: Repository, name: str, folder: str) -> Iterator[tuple[str, str]]:
     for each in (folder, *parents(folder)):
         for path in (join(each, file) for file in _PIN_FILES.get(name, ())):
-            if pin := re.search(r"^(?:v|c?python-|lts/)?([\w.]+)", repository.text(path), re.M):
-                yield path, str(_NODE_RELEASES.get(pin[1].lower(), pin[1]))
+            if pin := re.search(r"^(?:v|c?python-)?(\w[\w./*]*)", repository.text(path), re.M):
+                yield path, pin[1].lower()
         path = join(each, ".tool-versions")
         if pin := re.search(rf"^{name}(?:js)?[ \t]+(\S+)", repository.text(path), re.M):
             yield path, pin[1]
