@@ -1,12 +1,14 @@
 """The rules that need no service, across more cases than a delivery could afford."""
 
 import itertools
+import json
 
 import pytest
 
 from crewline.common.v1.errors_pb2 import ORIGIN_CODE, ORIGIN_INFRA, ORIGIN_POLICY, Reason
 from crewline.common.v1.identity_pb2 import ROLE_DEVELOPER, ROLE_VIEWER
 from crewline.llm.v1 import chat_pb2 as chat
+from crewline.llm.v1.chat_pb2 import Tool
 from crewline_common.errors import CrewlineError
 from crewline_execution import roster
 from crewline_execution.runs import history
@@ -64,7 +66,20 @@ CALL = '{"name": "search", "arguments": {"pattern": "x"}}'
     ids=range(8),
 )
 def test_a_call_in_prose_is_rescued_only_where_there_is_no_doubt(text, rescued):
-    assert bool(rescued_call(text, ["search"])) is rescued
+    assert bool(rescued_call(text, [Tool(name="search")])) is rescued
+
+
+@pytest.mark.rule("CL-32")
+@pytest.mark.parametrize("start", ["Writing it.\n<tool_call>\n", ""])
+def test_a_call_written_as_tags_keeps_its_texts_and_reads_its_lists(start):
+    schema = {"properties": {"content": {"type": "string"}, "items": {"type": "array"}}}
+    tools = [Tool(name="save", parameters=json.dumps(schema))]
+    values = "<parameter=content>\n  [1]\n\n</parameter>\n<parameter=items>\n[1]\n</parameter>"
+    text = f"{start}<function=save>\n{values}\n</function>\n</tool_call>"
+
+    assert json.loads(rescued_call(text, tools).arguments) == {"content": "  [1]\n", "items": [1]}
+    assert not rescued_call(f"{text} is how it looks.", tools)
+    assert not rescued_call(text.replace("</parameter>", "", 1) + text, tools)
 
 
 @pytest.mark.rule("RN-077")

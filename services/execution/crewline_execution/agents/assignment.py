@@ -27,6 +27,7 @@ async def task_facts(turn: Turn) -> dict[str, Any]:
         "questions": (await peers.artifacts.ListOpenQuestions(asked)).questions,
         "settings": await turn.work.settings(),
         "instructions": await (await turn.worktree()).instructions(),
+        "skills": await (await turn.worktree()).skills(),
         "story": None,
     }
     if task.story_key:

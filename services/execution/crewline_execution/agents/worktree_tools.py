@@ -1,6 +1,9 @@
 """The tools of an agent that has a worktree."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from itertools import accumulate
+from pathlib import PurePosixPath
+from posixpath import normpath
 
 from pydantic import Field
 
@@ -25,9 +28,8 @@ HOST_DENIED = "\n[The user keeps that host out. Do without it.]"
 class Terminal(Tool):
     """Runs a bash command in the repository's root, in a sandbox, and gives its output.
 
-    Each call is a new shell with no terminal and no input. A server that you start with `&` keeps
-    running: send its output to a file in /tmp. Long output is cut in the middle. Use the file tools
-    to read and change files.
+    Each call is a new shell with no terminal and no input. Long output is cut in the middle, and
+    kept whole in a file. Use the file tools to read and change files.
     """
 
     command: str = Field(min_length=1)
@@ -35,8 +37,12 @@ class Terminal(Tool):
     """For a command that needs less or more time than usual."""
     network: bool = False
     """Network is off unless you ask, as for installing a package. Asking may need approval."""
+    background: bool = False
+    """Leaves it running, as for a server. It then has no network."""
 
     async def use(self, turn: Turn) -> Result:
+        if self.background and self.network:
+            raise ToolError("A command in the background has no network. Install first.")
         work = turn.work
         confined = work.platform.sandbox.confined
         command = actions.Terminal(
@@ -67,7 +73,10 @@ class Terminal(Tool):
         turn.state.command_started = work.step
         async with turn.saving(ends_step=False, activity=f"terminal {self.gist()}"):
             pass
-        outcome = await worktree.run(self.command, self.timeout_seconds, network)
+        if self.background:
+            outcome = await worktree.start(self.command)
+        else:
+            outcome = await worktree.run(self.command, self.timeout_seconds, network)
         await turn.checkpoint(worktree, work.finish_action(action))
         status = f"\n[exit code {outcome.exit_code}]" if outcome.exit_code else ""
         text = (outcome.output + status).strip()
@@ -88,18 +97,22 @@ class ReadFile(Tool):
     """How many lines."""
 
     async def use(self, turn: Turn) -> str:
-        return await (await turn.worktree()).read_file(self.path, self.offset, self.limit)
+        page = await (await turn.worktree()).read_file(self.path, self.offset, self.limit)
+        return page + await _instructions_on_the_way(turn, self.path)
 
 
 class Search(Tool):
     """Finds the lines that match a regular expression, in the files that git doesn't ignore."""
 
-    pattern: str
+    pattern: str = ""
+    """Leave it out to list the files."""
     path: str | None = None
-    """A folder or file to keep to."""
+    """A folder, a file or a glob such as `src/**/*.{ts,tsx}`."""
+    context: int = 0
+    """Lines to show around each match."""
 
     async def use(self, turn: Turn) -> str:
-        return await (await turn.worktree()).search(self.pattern, self.path)
+        return await (await turn.worktree()).search(self.pattern, self.path, self.context)
 
 
 class WriteFile(Tool):
@@ -121,10 +134,13 @@ class EditFile(Tool):
     old: str
     """The exact text, without line numbers, with enough around it to occur only once."""
     new: str
+    replace_all: bool = False
 
     async def use(self, turn: Turn) -> str:
         return await _change(
-            turn, self.path, lambda files: files.edit_file(self.path, self.old, self.new)
+            turn,
+            self.path,
+            lambda files: files.edit_file(self.path, self.old, self.new, self.replace_all),
         )
 
 
@@ -167,4 +183,18 @@ async def _change(turn: Turn, path: str, change: Callable[[Worktree], Awaitable[
         await turn.work.finish_action(action, one_line(str(error), 300))
         raise
     await turn.checkpoint(worktree, turn.work.finish_action(action))
+    return told + await _instructions_on_the_way(turn, path)
+
+
+async def _instructions_on_the_way(turn: Turn, path: str) -> str:
+    """A folder's own instructions are given once, when the work first enters it."""
+    parts = PurePosixPath(normpath(path).removeprefix("/workspace/")).parent.parts
+    # Neither what lies outside the worktree nor a dependency speaks for the repository.
+    if not {"/", "..", "node_modules", "site-packages", "vendor"}.isdisjoint(parts):
+        return ""
+    told, worktree = "", await turn.worktree()
+    for folder in accumulate(parts, "{}/{}".format):
+        if folder not in turn.state.instructed and (text := await worktree.instructions(folder)):
+            turn.state.instructed.append(folder)
+            told += f"\n\n[The repository's own instructions for {folder}/:]\n{text}"
     return told

@@ -118,8 +118,8 @@ class Loop:
 
     async def _keep(self, reply: pb.Reply) -> None:
         turn, state, message = self._turn, self._turn.state, reply.message
-        said, names = message.content.strip(), [tool.tool_name() for tool in self._agent.tools]
-        if not message.tool_calls and (call := rescued_call(said, names)):
+        said, offered = message.content.strip(), [tools.offer(tool) for tool in self._agent.tools]
+        if not message.tool_calls and (call := rescued_call(said, offered)):
             message.tool_calls.append(call)
             message.content = said = ""
         cut_off = reply.finish_reason == pb.FINISH_REASON_LENGTH

@@ -71,6 +71,8 @@ class AgentState(BaseModel):
     """The setup agent's latest, which stands in for the project's."""
     proven: str = ""
     """What came of that environment's tests, if any ran."""
+    instructed: list[str] = []
+    """The folders whose own instructions it has been given."""
     last_failure: str = ""
     repeats: int = 0
 

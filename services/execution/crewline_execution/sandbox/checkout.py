@@ -157,6 +157,10 @@ class Checkout:
         with (self._git_dir.outside / "info/exclude").open("ab") as file:
             file.write(os.fsencode("".join(f"{rule}\n" for rule in rules)))
 
+    def hand_in(self, name: str, entries: Iterable[str]) -> None:
+        """Leaves a list for a script to read, as `$GIT_DIR/name`."""
+        (self._git_dir.outside / name).write_bytes(os.fsencode("\0".join([*entries, ""])))
+
     async def paths(self, under: str = ".") -> list[str]:
         """The files that aren't ignored."""
         return list(dict.fromkeys(await self._list("--cached", "--", under)))
@@ -279,7 +283,7 @@ class Checkout:
             ("present", found.present, "--add --remove --replace"),
         ):
             if paths:
-                (self._git_dir.outside / name).write_bytes(os.fsencode("\0".join([*paths, ""])))
+                self.hand_in(name, paths)
                 script += f'git update-index {options} -z --stdin <"$GIT_DIR/{name}"\n'
         return script
 

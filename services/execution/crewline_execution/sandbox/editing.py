@@ -66,6 +66,17 @@ def edit(name: str, raw: str, old: str, new: str) -> tuple[str, str]:
     return edited, f"Edited {name}. It now reads:\n{excerpt}"
 
 
+def edit_every(name: str, raw: str, old: str, new: str) -> tuple[str, str]:
+    """As `edit`, for each place where `old` is."""
+    old, new = legible(old), legible(new)
+    pieces = map(re.escape, old.split("\n"))
+    places = re.compile(r"\r?\n".join(pieces))
+    if not old or old == new or not places.search(raw):
+        return edit(name, raw, old, new)
+    edited, count = places.subn(lambda at: new.replace("\n", _line_ending(raw, at.start())), raw)
+    return edited, f"Edited {name} in {count} place{'s' * (count != 1)}."
+
+
 def _occurrences(text: str, old: str) -> Iterator[int]:
     """Overlapping ones too, since they are just as ambiguous."""
     position = -1
@@ -105,7 +116,8 @@ def _many_matches(name: str, text: str, old: str, starts: list[int]) -> str:
     size = min(len(lines_of(old)), 5)
     return (
         f"`old` matches {max(text.count(old), len(starts))} places in {name}, so nothing was "
-        "changed. Quote enough of the lines around one to make it the only match.\n\n"
+        "changed. Quote enough of the lines around one to make it the only match, or set "
+        "replace_all.\n\n"
     ) + "\n\n".join(f"At line {line}:\n{_excerpt(text, line, size)}" for line in lines)
 
 

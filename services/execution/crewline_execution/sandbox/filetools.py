@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from functools import partial
 from pathlib import PurePosixPath
 
-from . import editing, reading, searching
+from . import editing, instructions, reading, searching
 from .checkout import Checkout
 from .environment import Environment
 from .errors import FileToolError
@@ -16,8 +16,6 @@ from .outline import outline
 from .paths import Place, locate
 from .scratch import Scratch
 from .shell import Shell
-
-INSTRUCTIONS_CHARACTERS = 32_000
 
 
 class FileTools:
@@ -37,9 +35,9 @@ class FileTools:
         async with self._at(path) as place:
             return await asyncio.to_thread(reading.read, place, offset, limit)
 
-    async def search(self, pattern: str, path: str | None = None) -> str:
+    async def search(self, pattern: str, path: str | None = None, context: int = 0) -> str:
         async with self._at(path or ".") as place:
-            return await searching.search(self._checkout, pattern, place)
+            return await searching.search(self._checkout, pattern, place, context)
 
     async def write_file(self, path: str, content: str) -> str:
         async with self._at(path, writing=True) as place:
@@ -52,10 +50,11 @@ class FileTools:
                 )
             return answer
 
-    async def edit_file(self, path: str, old: str, new: str) -> str:
+    async def edit_file(self, path: str, old: str, new: str, every: bool = False) -> str:
         async with self._at(path, writing=True) as place:
             raw = reading.load(place)
-            edited, answer = await asyncio.to_thread(editing.edit, place.name, raw, old, new)
+            edit = editing.edit_every if every else editing.edit
+            edited, answer = await asyncio.to_thread(edit, place.name, raw, old, new)
             await asyncio.to_thread(reading.store, place, edited)
             return answer
 
@@ -65,12 +64,15 @@ class FileTools:
             text_of = partial(_text_of, await self._running())
             return reading.legible(await asyncio.to_thread(outline, paths, text_of))
 
-    async def instructions(self) -> str:
+    async def instructions(self, folder: str = "") -> str:
         async with self._busy:
-            text = _text_of(await self._running(), "AGENTS.md")
-        if len(text) > INSTRUCTIONS_CHARACTERS:
-            return f"{text[:INSTRUCTIONS_CHARACTERS]}\n[Cut here. Read the rest in AGENTS.md.]"
-        return text
+            text_of = partial(_text_of, await self._running())
+            return await asyncio.to_thread(instructions.of_folder, folder, text_of)
+
+    async def skills(self) -> list[str]:
+        async with self._busy:
+            paths, text_of = await self._checkout.paths(), partial(_text_of, await self._running())
+            return await asyncio.to_thread(list, instructions.skills(paths, text_of))
 
     async def _running(self) -> Shell:
         """The tools see the files through the sandbox, where shared dependencies are in place."""

@@ -38,8 +38,7 @@ class Capture:
         return (
             f"{as_text(self._head[:end])}\n"
             f"[The output has {self.raw_bytes} bytes and is cut here to {shown}. Narrow the "
-            "command with grep, head or tail, or send its output to a file in /tmp and read "
-            "that.]\n"
+            "command with grep, head or tail.]\n"
             f"{as_text(self._tail[start:])}"
         )
 

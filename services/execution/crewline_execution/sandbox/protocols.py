@@ -25,21 +25,27 @@ class Worktree(Protocol):
     ) -> Outcome:
         """What the command leaves running lives on. Cancelling the call ends all of that."""
 
+    async def start(self, command: str) -> Outcome:
+        """Leaves the command running, and says how it began, and how to read and stop it."""
+
     async def read_file(
         self, path: str, offset: int | None = None, limit: int | None = None
     ) -> str: ...
 
-    async def search(self, pattern: str, path: str | None = None) -> str:
-        """`path` is a file, a folder or a glob such as `*.py`."""
+    async def search(self, pattern: str, path: str | None = None, context: int = 0) -> str:
+        """`path` is a file, a folder or a glob. With no pattern, gives the files' names."""
 
     async def write_file(self, path: str, content: str) -> str: ...
 
-    async def edit_file(self, path: str, old: str, new: str) -> str: ...
+    async def edit_file(self, path: str, old: str, new: str, every: bool = False) -> str: ...
 
     async def outline(self) -> str: ...
 
-    async def instructions(self) -> str:
-        """The repository's `AGENTS.md`, or nothing."""
+    async def instructions(self, folder: str = "") -> str:
+        """The folder's own `AGENTS.md` or `CLAUDE.md` with its imports, or nothing."""
+
+    async def skills(self) -> list[str]:
+        """Where each of the repository's skills is, and what it is for."""
 
     async def checkpoint(self, keep_as: str) -> str:
         """The durable commit that holds the files now: the last one, if nothing changed."""

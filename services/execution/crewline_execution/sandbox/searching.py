@@ -1,73 +1,140 @@
 """Searches a worktree for a model, skipping what is ignored or binary."""
 
+import asyncio
 import stat
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from wcmatch import glob
 
 from .checkout import Checkout
 from .errors import FileToolError, SandboxError
 from .output import as_text
 from .paths import Place
-from .reading import shortened
+from .reading import legible, shortened
 
 MATCHES_SHOWN = 100
+NAMES_SHOWN = 200
 MAX_PATTERN_LENGTH = 10_000
+MAX_CONTEXT_LINES = 20
 _LINE_CHARACTERS = 300
 _BYTES_READ = 4 * 1024 * 1024
+_GLOB = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.MATCHBASE
 
+# With the verb, `$` matches before a line's carriage return too.
 _READINGS = (
-    (["-P"], ""),
-    (["-F"], "[The pattern finds nothing as a regular expression, so it was taken as text.]\n"),
-    (["-P", "-i"], "[Nothing matches exactly. These match if case is ignored.]\n"),
+    (["-P"], "(*ANYCRLF)", ""),
+    (["-F"], "", "[The pattern finds nothing as a regular expression, so it was taken as text.]\n"),
+    (["-P", "-i"], "(*ANYCRLF)", "[Nothing matches exactly. These match if case is ignored.]\n"),
 )
 
+# Git searches the files that an index names, so it is given one of just those that are wanted.
 # Exit code 1 is no match, and 141 is `head` having had enough. The limit is on CPU seconds.
 _GREP = f"""
     ulimit -t 30
-    git -c grep.threads=2 grep -I -n -z "$@" | head -c {_BYTES_READ} ||
+    export GIT_INDEX_FILE=$GIT_DIR/searched
+    rm -f "$GIT_INDEX_FILE"{{,.lock}}
+    git update-index -z --index-info <"$GIT_DIR/wanted"
+    git -c grep.threads=2 grep -I -n -z --column "$@" | head -c {_BYTES_READ} ||
         [[ $? = 1 || $? = 141 ]]
 """
+_ANY_BLOB = "1" * 40
+_UNICODE = {"LC_ALL": "C.UTF-8"}
 
 
-async def search(checkout: Checkout, pattern: str, place: Place) -> str:
+@dataclass(frozen=True)
+class _Line:
+    path: str
+    number: int
+    text: bytes
+    column: int = 0
+    """The byte at which the match starts, from 1. Zero for a line of context."""
+
+    def __str__(self) -> str:
+        mark = ":" if self.column else "-"
+        before = len(as_text(self.text[: max(self.column - 1, 0)]))
+        text = as_text(self.text).rstrip()
+        if len(text) > _LINE_CHARACTERS and (skipped := before - _LINE_CHARACTERS // 3) > 0:
+            text = f"[{skipped:,} characters] {text[skipped:]}"
+        return f"{self.path}{mark}{self.number}{mark}{shortened(text, _LINE_CHARACTERS)}"
+
+
+async def search(checkout: Checkout, pattern: str, place: Place, context: int = 0) -> str:
     """The pattern is a Perl regular expression. If that finds nothing, it is read more kindly."""
-    if not pattern or len(pattern) > MAX_PATTERN_LENGTH or "\0" in pattern:
-        raise FileToolError(f"Give a pattern of 1 to {MAX_PATTERN_LENGTH:,} characters.")
+    if len(pattern) > MAX_PATTERN_LENGTH or "\0" in pattern:
+        raise FileToolError(f"A pattern is text, of {MAX_PATTERN_LENGTH:,} characters at most.")
     if not place.in_worktree:
         raise FileToolError("`search` covers the worktree. Use grep in the terminal elsewhere.")
-    is_glob = "*" in place.name
-    is_file = not is_glob and stat.S_ISREG(place.stat().st_mode)
-
-    async def grep(*options: str) -> bytes:
-        # A file that is named is searched even if it is ignored.
-        scope = ["--no-exclude-standard"] if is_file else []
-        scope.append("--no-index" if checkout.submodule_of(place.name) else "--untracked")
-        variables = {"GIT_LITERAL_PATHSPECS": "0" if is_glob else "1", "LC_ALL": "C.UTF-8"}
-        arguments = (*options, *scope, "-e", pattern, "--", place.name)
-        return await checkout.script("search", _GREP, *arguments, variables=variables)
-
-    for options, note in _READINGS:
+    if not (paths := await _files(checkout, place)):
+        return f"No file is at {place.name}, apart from any that are ignored."
+    if not pattern:
+        return _names(paths)
+    checkout.hand_in("wanted", (f"100644 {_ANY_BLOB}\t{path}" for path in paths))
+    around = f"-C{min(max(context, 0), MAX_CONTEXT_LINES)}"
+    for options, verb, note in _READINGS:
+        arguments = (*options, around, "-e", verb + pattern)
         try:
-            if found := await grep(*options):
-                return note + _report(found)
+            found = await checkout.script("search", _GREP, *arguments, variables=_UNICODE)
         except SandboxError:
             if "-F" in options:
                 raise
-    skipped = " Nor is a submodule, unless the path is in it." if checkout.submodules else ""
-    return f"No matches. Ignored and binary files weren't searched.{skipped}"
+        else:
+            if found:
+                return note + _report(found)
+    if named := [path for path in paths if pattern.lower() in path.lower()]:
+        return f"[No line matches, but these files' names do.]\n{_names(named)}"
+    return "No matches. Ignored and binary files weren't searched."
+
+
+async def _files(checkout: Checkout, place: Place) -> list[str]:
+    """A file that is named is searched even if it is ignored."""
+    if set(place.name).isdisjoint("*?[{!") or place.exists():
+        is_file = stat.S_ISREG(place.stat().st_mode)
+        return [place.name] if is_file else await checkout.paths(place.name)
+    return await asyncio.to_thread(_matching, place.name, await checkout.paths())
+
+
+def _matching(written: str, paths: Sequence[str]) -> list[str]:
+    """As ripgrep reads a glob, except that `[id]` also stands for a folder of that name."""
+    positive = written.removeprefix("!")
+    literal = positive.replace("[", "\\[").replace("]", "\\]")
+    globs = [each + inside for each in (positive, literal) for inside in ("", "/**")]
+    try:
+        matcher = glob.compile(globs, flags=_GLOB)
+    except Exception as error:  # its error for too many braces isn't public
+        raise FileToolError(f"{written} can't be read as a glob: {error}") from None
+    return [path for path in paths if matcher.match(path) == (positive == written)]
+
+
+def _names(paths: Sequence[str]) -> str:
+    more = len(paths) - NAMES_SHOWN
+    listed = legible("\n".join(sorted(paths)[:NAMES_SHOWN]))
+    return listed + f"\n[And {more:,} more. Narrow the path.]" * (more > 0)
+
+
+def _lines(found: bytes) -> list[_Line]:
+    lines = []
+    for row in found.split(b"\n"):
+        match row.split(b"\0", 3):
+            case path, number, column, text if number.isdigit() and column.isdigit():
+                lines.append(_Line(as_text(path), int(number), text, int(column)))
+            case path, number, text if number.isdigit():
+                lines.append(_Line(as_text(path), int(number), text))
+    return lines
 
 
 def _report(found: bytes) -> str:
-    rows = (line.split(b"\0", 2) for line in found.split(b"\n"))
-    matches = [row for row in rows if len(row) == 3]
-    lines = [
-        f"{as_text(path)}:{int(number)}:{shortened(as_text(text).rstrip(), _LINE_CHARACTERS)}"
-        for path, number, text in matches[:MATCHES_SHOWN]
-    ]
-    if len(matches) > MATCHES_SHOWN or len(found) == _BYTES_READ:
-        total = f"{'over ' * (len(found) == _BYTES_READ)}{len(matches):,}"
-        others = list(dict.fromkeys(as_text(path) for path, _, _ in matches[MATCHES_SHOWN:]))
+    lines, cut = _lines(found), len(found) == _BYTES_READ
+    matches = [line for line in lines if line.column]
+    has_context = len(matches) < len(lines)
+    shown = lines[: MATCHES_SHOWN * (3 if has_context else 1)]
+    report = list(map(str, shown))
+    if len(shown) < len(lines) or cut:
+        seen = sum(bool(line.column) for line in shown)
+        others = list(dict.fromkeys(line.path for line in lines[len(shown) :]))
         names = ", ".join(others[:20]) + f" and {len(others) - 20} more" * (len(others) > 20)
-        lines.append(
-            f"[{len(lines)} of {total} matches. Narrow the pattern or give a path. "
-            f"The rest are in {names}.]"
+        report.append(
+            f"[{seen} of {'over ' * cut}{len(matches):,} matches. Narrow the pattern or give a "
+            f"path. The rest are in {names}.]"
         )
-    return "\n".join(lines)
+    return "\n".join(report)

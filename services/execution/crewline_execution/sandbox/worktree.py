@@ -1,11 +1,14 @@
 """One agent's files, and everything that it can do to them."""
 
+import asyncio
+import shlex
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
+from secrets import token_hex
 
 from pydantic import BaseModel, ValidationError
 
@@ -13,18 +16,32 @@ from . import services
 from .checkout import PLATFORM, Checkout
 from .commits import Author, Commit
 from .environment import Environment, Network
-from .errors import SandboxError, ServiceError
+from .errors import FileToolError, SandboxError, ServiceError
 from .filetools import FileTools
+from .output import Capture
+from .paths import locate
 from .processes import remove
 from .products import Survey
 from .progress import Progress
-from .reading import legible
+from .reading import legible, store
 from .results import Outcome, SetupReport
 from .scratch import Scratch
 from .setups import Setup, Setups
 from .shell import Shell
 
 _LEFT_OUT_SHOWN = 5
+_OUTPUT_KEPT_BYTES = 8 * 1024 * 1024
+_STOPPED = "What earlier commands left running has been stopped."
+
+# With job control on, it gets a process group of its own, by which all of it can be stopped.
+_START = """
+    mkdir -p "$TMPDIR/outputs"; log=$TMPDIR/outputs/{name}.log
+    set -m; bash -c {command} >"$log" 2>&1 & job=$!; set +m
+    for _ in {{1..20}}; do kill -0 $job 2>/dev/null && sleep 0.1; done
+    tail -n 40 "$log"
+    kill -0 $job 2>/dev/null || {{ echo "[It has ended already.]"; wait $job; exit; }}
+    echo "[It is running. Its output goes to $log. To stop it: kill -- -$job]"
+"""
 
 
 class _State(BaseModel):
@@ -35,6 +52,8 @@ class _State(BaseModel):
     base: str = ""
     layer: str = ""
     """The last layer of setup that the files were given."""
+    running: bool = False
+    """A command was started in the background, and the agent hasn't been told that it is gone."""
 
 
 class LocalWorktree(FileTools):
@@ -114,10 +133,30 @@ class LocalWorktree(FileTools):
             self._touched = True
             shell = await self._with_services()
             shell.env = self._env
-            outcome = await shell.run(command, timeout, network=network)
+            capture = Capture(_OUTPUT_KEPT_BYTES)
+            outcome = await shell.run(command, timeout, network=network, capture=capture)
+            if 0 < self._env.output_limit_bytes < capture.raw_bytes:
+                outcome = replace(outcome, output=outcome.output + await self._keep(capture))
             self._used = time.monotonic()
+            if "stopped" in self._news:
+                self._remember(running=False)
             news, self._news = "".join(f"[{each}]\n" for each in self._news.values()), {}
         return replace(outcome, output=legible(news) + outcome.output)
+
+    async def start(self, command: str) -> Outcome:
+        outcome = await self.run(_START.format(name=token_hex(3), command=shlex.quote(command)))
+        self._remember(running=True)
+        return outcome
+
+    async def _keep(self, output: Capture) -> str:
+        """Saves running the command again to see what was cut."""
+        path = f"{self._checkout.jail.place(self._checkout.tmp)}/outputs/{token_hex(3)}.log"
+        shell = await self._running()
+        try:
+            await asyncio.to_thread(store, locate(shell, path), output.text(_OUTPUT_KEPT_BYTES))
+        except (OSError, FileToolError):
+            return ""
+        return f"\n[The output is kept in {path}.]"
 
     async def _with_services(self) -> Shell:
         """A command runs even if one fails, since it may be the command that mends it."""
@@ -131,7 +170,7 @@ class LocalWorktree(FileTools):
 
     async def _stop(self) -> None:
         if self._shell and self._shell.has_background_processes():
-            self._news["stopped"] = "What earlier commands left running has been stopped."
+            self._news["stopped"] = _STOPPED
         elif self._shell and not self._shell.is_open and self._shell.breach:
             self._news["stopped"] = f"The sandbox was restarted: {self._shell.breach}."
         await super()._stop()
@@ -212,8 +251,8 @@ class LocalWorktree(FileTools):
             await self._take(setup)
 
     async def _make(self, network: Network, progress: Progress | None = None) -> Setup:
-        store, commit = self._checkout.store, self._state.checkpoint
-        return await self._setups.make(store, self._env, commit, network, progress)
+        commit = self._state.checkpoint
+        return await self._setups.make(self._checkout.store, self._env, commit, network, progress)
 
     async def _take(self, setup: Setup, progress: Progress | None = None) -> None:
         """After a step has failed, the dependencies that it had are worth more than fewer."""
@@ -247,6 +286,8 @@ class LocalWorktree(FileTools):
             if (left.checkpoint, left.confined) == (commit, self._checkout.jail.confined):
                 await self._checkout.restore(commit)
                 self._state, self._setup_in_doubt = left, True
+                if left.running:
+                    self._news["stopped"] = f"The platform restarted. {_STOPPED}"
                 return True
         return False
 

@@ -87,6 +87,54 @@ async def test_search_skips_what_is_ignored_or_binary(new_worktree):
     assert "doesn't exist" in await refusal(worktree.search("total", "missing"))
 
 
+async def test_a_glob_is_read_as_ripgrep_would_and_brackets_may_be_a_folders_name(new_worktree):
+    paths = ["a.py", "b.ts", "src/c.py", "src/d.tsx", "src/deep/e.py", "web/[id]/f.js", "ops/g.sh"]
+    worktree = await new_worktree({**dict.fromkeys(paths, "hit\n"), ".gitignore": "ops/*\n"})
+
+    for path, wanted in {
+        "**/*.py": "ace",
+        "src/*.py": "c",
+        "*.{ts,tsx}": "bd",
+        "[ab].*": "ab",
+        "!*.py": "bdgf",
+        "web/[id]": "f",
+        "web/[id]/*.js": "f",
+        "**/[id]/**": "f",
+        "/workspace/s*/deep": "e",
+        "ops": "g",
+    }.items():
+        found = (await worktree.search("hit", path)).splitlines()
+        names = [line.rpartition("/")[2][0] for line in found]
+        assert sorted(names) == sorted(wanted), path
+    assert await worktree.search("", "*.py") == "a.py\nsrc/c.py\nsrc/deep/e.py"
+    assert (await worktree.search("D.TSX")).endswith("names do.]\nsrc/d.tsx")
+    assert "No file" in await worktree.search("hit", "*.rs")
+
+
+async def test_a_search_shows_the_match_itself_and_the_lines_around_it(new_worktree):
+    worktree = await new_worktree(
+        {"crlf": "one\r\ntwo\r\nthree\r\nfour\r\n", "long": f"{'é' * 5000}needle{'x' * 5000}\n"}
+    )
+
+    assert await worktree.search("two$", context=1) == "crlf-1-one\ncrlf:2:two\ncrlf-3-three"
+    found = await worktree.search("needle")
+    assert found.startswith("long:1:[4,900 characters] é")
+    assert "éneedlex" in found
+    assert len(found) < 400
+
+
+async def test_an_edit_can_replace_every_occurrence_and_keeps_the_line_endings(
+    new_worktree, origin
+):
+    worktree = await new_worktree({"a": b"x\r\ny\r\n\xe9 x\r\ny\r\n"})
+
+    assert "replace_all" in await refusal(worktree.edit_file("a", "x\ny", "z"))
+    assert "2 places" in await worktree.edit_file("a", "x\ny", "\\1\nz", every=True)
+    assert "isn't in a" in await refusal(worktree.edit_file("a", "x", "z", every=True))
+
+    assert origin.read(await worktree.checkpoint("c"), "a") == b"\\1\r\nz\r\n\xe9 \\1\r\nz\r\n"
+
+
 async def test_a_search_with_too_many_matches_says_where_the_rest_are(new_worktree):
     worktree = await new_worktree({"a": "hit\n" * 150, "b": "hit\n"})
 

@@ -1,6 +1,7 @@
 import pytest
 
 from crewline_execution.sandbox.output import Capture
+from harness.environments import environment
 
 
 async def test_a_command_gives_its_exit_code_and_both_streams_in_order(new_worktree):
@@ -33,7 +34,7 @@ async def test_longer_output_keeps_both_ends_and_says_how_to_narrow_it(new_workt
 
     assert outcome.raw_bytes == 5_000_018
     assert outcome.output.startswith("first\n")
-    assert outcome.output.endswith("the failure\n")
+    assert "the failure\n\n[The output is kept in /tmp/" in outcome.output
     assert "5000018 bytes and is cut here to 100. Narrow the command" in outcome.output
 
 
@@ -49,3 +50,16 @@ def test_output_is_cut_between_characters(character):
 
         assert set(head + tail) <= {character}
         assert limit - 6 <= len((head + tail).encode()) <= limit
+
+
+async def test_after_a_restart_the_agent_is_told_that_its_server_is_gone(
+    sandbox, new_sandbox, origin
+):
+    base = origin.commit({})
+    await (await sandbox.worktree("T", environment(), base, base)).start("sleep 600")
+    await sandbox.close()
+
+    worktree = await new_sandbox().worktree("T", environment(), base, base)
+
+    assert "left running has been stopped" in (await worktree.run("true")).output
+    assert (await worktree.run("true")).output == ""
