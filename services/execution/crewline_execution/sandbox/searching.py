@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from wcmatch import glob
 
-from .checkout import Checkout
+from .checkout import Checkout, split
 from .errors import FileToolError, SandboxError
 from .output import as_text
 from .paths import Place
@@ -83,15 +83,25 @@ async def search(checkout: Checkout, pattern: str, place: Place, context: int = 
                 return note + _report(found)
     if named := [path for path in paths if pattern.lower() in path.lower()]:
         return f"[No line matches, but these files' names do.]\n{_names(named)}"
-    return "No matches. Ignored and binary files weren't searched."
+    skipped = " Nor is a submodule, unless the path is in it." if checkout.submodules else ""
+    return f"No matches. Ignored and binary files weren't searched.{skipped}"
 
 
 async def _files(checkout: Checkout, place: Place) -> list[str]:
     """A file that is named is searched even if it is ignored."""
     if set(place.name).isdisjoint("*?[{!") or place.exists():
         is_file = stat.S_ISREG(place.stat().st_mode)
-        return [place.name] if is_file else await checkout.paths(place.name)
-    return await asyncio.to_thread(_matching, place.name, await checkout.paths())
+        return [place.name] if is_file else await _under(checkout, place.name)
+    paths = await _under(checkout, checkout.submodule_of(place.name) or ".")
+    return await asyncio.to_thread(_matching, place.name, paths)
+
+
+async def _under(checkout: Checkout, folder: str) -> list[str]:
+    """Git lists nothing inside a submodule."""
+    if not checkout.submodule_of(folder):
+        return await checkout.paths(folder)
+    found = await checkout.script("list the files", 'find "./$1" -type f -print0', folder)
+    return [path.removeprefix("./") for path in split(found)]
 
 
 def _matching(written: str, paths: Sequence[str]) -> list[str]:
