@@ -49,6 +49,7 @@ class Follower:
     _spent: str = field(default="", init=False)
     _status: str = field(default="", init=False)
     _told: float = field(default_factory=time.monotonic, init=False)
+    _activities: set[str] = field(default_factory=set, init=False)
     _agents: Table | None = field(default=None, init=False)
 
     @property
@@ -104,12 +105,12 @@ class Follower:
             self._tell_of_activity()
 
     def _tell_of_activity(self) -> None:
-        self._told = time.monotonic()
-        working = (
-            run for run in self.crew.runs(self.delivery.id) if run.state == RUN_STATE_WORKING
-        )
-        for activity in filter(None, (self.delivery.activity, *(run.activity for run in working))):
+        runs = self.crew.runs(self.delivery.id)
+        now = {run.activity for run in runs if run.state == RUN_STATE_WORKING}
+        now = {*now, self.delivery.activity} - {""}
+        for activity in sorted(now - self._activities):
             self.cards.console.print(line((f"{'…':>13}  {activity}", "dim")))
+        self._told, self._activities = time.monotonic(), now
 
     def _wait(self, feed: Feed, panel: Panel) -> list[Entry]:
         entries: list[Entry] = []
