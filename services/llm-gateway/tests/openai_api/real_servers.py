@@ -181,6 +181,8 @@ def ask(request, client, switch_on):
             "temperature": 0,
             "max_tokens": 60,
         } | options
+        if model.startswith("ollama/"):  # It can't be made to call a tool.
+            options.pop("tool_choice", None)
         if not stream:
             return client.chat.completions.create(**options)
         with client.chat.completions.stream(**options, stream_options={"include_usage": True}) as s:
