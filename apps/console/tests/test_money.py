@@ -59,7 +59,7 @@ def test_a_price_is_changed_and_nothing_else(page, workspace, crewline):
 @pytest.mark.rule("CL-58")
 def test_spend_with_no_price_is_not_nothing(page, owner, workspace, project, model):
     bind(model, owner, workspace, prices=())
-    model.script(Reply("Hi.", usage=Usage(335_000, 0)), repeat=True)
+    model.script(Reply(usage=Usage(335_000, 0)), repeat=True)
     chat(owner, project)
     for path in ("", "/spend"):
         page.goto(f"/w/{workspace.id}{path}")
@@ -76,7 +76,7 @@ def test_spend_with_no_price_is_not_nothing(page, owner, workspace, project, mod
 def test_keys_add_up_and_everything_has_a_name(
     page, cluster, owner, workspace, project, bound_model, crewline
 ):
-    bound_model.script(Reply("Hi.", usage=Usage(100_000, 0)), repeat=True)
+    bound_model.script(Reply(usage=Usage(100_000, 0)), repeat=True)
     program = Identity(cluster, project_token(owner, project, "nightly"))
     chat(owner, project), chat(program, project), chat(program, project)
     crewline("budget", "set", "4", "--token", "nightly")

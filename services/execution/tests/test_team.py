@@ -9,6 +9,7 @@ from crewline.execution.v1.runs_pb2_grpc import RunServiceStub
 from crewline_common.payloads import unpack
 from crewline_standin import Reply, Usage, call
 from harness.deliveries import DONE, terminal, write
+from harness.model import bind
 from harness.planning import ADR, assign, hand_off, module_map, task
 from harness.team import DEV, run, script_team
 
@@ -110,9 +111,10 @@ def test_a_red_result_goes_back_to_the_agent_with_the_other_work(job, model):
 
 
 @pytest.mark.rule("RN-774", "RN-802", "CL-37")
-def test_a_modules_first_task_has_twice_the_cap_and_its_cap_blocks_it(job, model):
+def test_a_modules_first_task_has_twice_the_cap_and_its_cap_blocks_it(job, model, owner, workspace):
+    bind(model, owner, workspace, prices=(0, 60))
     script_team(model, {"core": [task("First"), task("Second", "First")]})
-    dear = [Reply(calls=(each,), usage=Usage(0, 30_000)) for each in (write("a"), write("b"), DONE)]
+    dear = [Reply(calls=(each,), usage=Usage(10, 8000)) for each in (write("a"), write("b"), DONE)]
     model.script(*dear, agent=DEV, task="T-1")
     model.script(*dear, agent=DEV, task="T-2")
     job("project", "set", "--task-cap", "0.50")
