@@ -52,11 +52,11 @@ def test_an_idea_is_planned_built_traced_and_then_added_to(job, model):
     model.script([write(), DONE], agent="dev-core")
     test_plan = {"plan": "Run it.", "criteria": ["It greets"], "automation": "sh"}
     model.script(call("emit_test_plan", **test_plan), agent="qa-strategy")
-    covered = [{"rule": "R-1", "tests": ["checks/test_readme"]}]
+    covered = [{"rule": "R-1", "tests": ["checks/test_readme", "checks/test_made_up"]}]
     verdict = call(
         "emit_qa_verdict", verdict="approved", summary="Yes.", items=[], coverage=covered
     )
-    model.script(verdict, agent="qa-automation")
+    model.script(verdict, verdict, agent="qa-automation")
     model.script(APPROVE, agent="qa-performance-security")
     # A lead must still be able to delegate when its area has room for one.
     job("area", "limit", "infra", "1")
@@ -80,6 +80,7 @@ def test_an_idea_is_planned_built_traced_and_then_added_to(job, model):
     assert passed["infra-qa-verified"] == passed["protected-merge"] == 1
     assert passed["parallelism-authorized"] == 0
 
+    assert "These didn't: `checks/test_made_up`" in results(model, "qa-automation", 1)
     trace = job.json("trace", "R-1")
     (rule,), (traced,) = trace["rules"], trace["tasks"]
     assert [message["text"] for message in rule["messages"]] == [idea]

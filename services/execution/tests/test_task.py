@@ -123,7 +123,7 @@ def test_qa_sends_a_change_back_three_times_and_the_fourth_blocks_it(job, model)
 @pytest.mark.rule("CL-24")
 def test_minor_points_reject_nothing(job, model):
     model.script([write(), DONE], agent="dev-*")
-    model.script(objection("Could be shorter.", blocking=False), agent="qa-*")
+    model.script(objection("Could be shorter.", blocking=False, verdict="approved"), agent="qa-*")
 
     assert job.task()["status"] == "awaiting_merge"
     assert len(model.seen(agent="dev-*")) == 1

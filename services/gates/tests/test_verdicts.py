@@ -89,11 +89,12 @@ def test_a_verdict_cannot_be_changed_even_in_the_database(cluster, pr):
 
 
 @pytest.mark.rule("CL-25")
-def test_what_was_found_decides_and_not_what_the_reviewer_called_it(pr):
+def test_only_an_approval_that_agrees_with_its_findings_passes(pr):
     minor = {"ruling": pb.RULING_CHANGES_REQUESTED, "findings": [{"message": "Rename x."}]}
     for commit, (reported, expected) in enumerate(
         [
-            (minor, "awaiting_secops"),
+            (minor, "changes_requested"),
+            (minor | {"ruling": pb.RULING_APPROVED}, "awaiting_secops"),
             ({"findings": BLOCKING}, "changes_requested"),
             ({"tests_passed": False}, "changes_requested"),
             ({"ruling": pb.RULING_NEEDS_USER_DECISION}, "needs_user_decision"),

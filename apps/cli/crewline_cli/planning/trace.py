@@ -183,6 +183,6 @@ def _work(work: Work) -> Lines:
     for commit, subject in work.commits.items():
         yield f"  commit {commit[:10]} {one_line(subject)}"
     for rule, tests in work.tests.items():
-        yield from (f"  test   {one_line(test)} ({rule})" for test in tests or ["none"])
+        yield from (f"  test   {one_line(test)} ({rule})" for test in tests or ["none that ran"])
     if work.cost_micros:
         yield f"  cost   {dollars(work.cost_micros)}"

@@ -7,10 +7,12 @@ from pydantic import ConfigDict, Field, model_validator
 from crewline.backlog.v1.tasks_pb2 import GetTaskRequest
 from crewline.git.v1.code_pb2 import GetDiffRequest
 from crewline_execution.agents.assignment import task_facts
+from crewline_execution.agents.citations import Citations
 from crewline_execution.agents.worktree_tools import READING, Terminal
 from crewline_execution.runs.agent import Agent
-from crewline_execution.runs.tools import Arguments, Ending, Result, Tool
+from crewline_execution.runs.tools import Arguments, Ending, Result, Tool, ToolError
 from crewline_execution.runs.turn import Turn
+from crewline_execution.workflows import testing
 from crewline_execution.workflows.artifacts import emit_artifact
 from crewline_execution.workflows.review import VERDICT
 
@@ -51,7 +53,7 @@ class RuleTests(Arguments):
     rule: str
     """Such as R-1."""
     tests: list[str]
-    """The tests that would fail if the rule were broken. Empty if there are none."""
+    """The tests that would fail if the rule were broken, each by its name. Empty if none."""
 
 
 class EmitQaVerdict(Tool):
@@ -76,9 +78,35 @@ class EmitQaVerdict(Tool):
         return given
 
     async def use(self, turn: Turn) -> Result:
+        """A verdict with faults goes back once. After that, its stricter reading stands."""
+        report = await testing.known_report(turn.work, turn.desk.checkpoint)
+        ran = Citations(report.tests if report else ())
+        unknown = [test for entry in self.coverage for test in entry.tests if test not in ran]
+        faults = [self._contradiction(), ran.correction(unknown)]
+        turn.state.reports += 1
+        if any(faults) and turn.state.reports == 1:
+            raise ToolError(" ".join([*filter(None, faults), "Give your verdict again."]))
+        if self.verdict == "changes_requested" and self._contradiction():
+            self.items.insert(0, Item(message=self.summary, blocking=True))
+        for entry in self.coverage:
+            entry.tests = [test for test in entry.tests if test in ran]
         return Result(
             "Recorded.", ending=Ending(kind=VERDICT, text=self.summary, data=self.model_dump())
         )
+
+    def _contradiction(self) -> str:
+        match self.verdict, any(item.blocking for item in self.items):
+            case "changes_requested", False:
+                return (
+                    "You ask for changes, but no item is blocking. List what must change as a "
+                    "blocking item, or approve if the change can merge as it is."
+                )
+            case "approved", True:
+                return (
+                    "You approve, but an item is blocking. Ask for changes if the change must not "
+                    "merge as it is, or else make the item a suggestion."
+                )
+        return ""
 
 
 async def _facts(turn: Turn) -> dict[str, Any]:

@@ -57,13 +57,14 @@ async def review(
 
 
 def combined(reviews: Mapping[str, Ending]) -> pb.Verdict:
-    """Only a blocking finding rejects. A reviewer that gave no verdict leaves it to the user."""
+    """One reviewer's objection rejects. A reviewer that gave no verdict leaves it to the user."""
     verdict = pb.Verdict(gate=pb.GATE_QA, tests_passed=True)
     tests_by_rule: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    summaries, undecided = [], False
+    summaries, undecided, objected = [], False, False
     for agent, ending in reviews.items():
         given = ending.kind == VERDICT
         undecided |= not given or ending.data["verdict"] == "needs_user_decision"
+        objected |= ending.data.get("verdict") == "changes_requested"
         summaries.append(
             f"{agent}: {ending.text}" if given else f"{agent} gave no verdict. {ending.text}"
         )
@@ -77,7 +78,7 @@ def combined(reviews: Mapping[str, Ending]) -> pb.Verdict:
     )
     if undecided:
         verdict.ruling = pb.RULING_NEEDS_USER_DECISION
-    elif any(finding.blocking for finding in verdict.findings):
+    elif objected or any(finding.blocking for finding in verdict.findings):
         verdict.ruling = pb.RULING_CHANGES_REQUESTED
     else:
         verdict.ruling = pb.RULING_APPROVED

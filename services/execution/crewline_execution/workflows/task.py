@@ -254,8 +254,8 @@ class TaskFlow(ChangeFlow[TaskState]):
         state.retry = retry.__name__ if retry else ""
         threshold = (await self.work.settings()).breaker_threshold
         async with self.moving_to(self.block, answer=None) as tx:
-            # Counted before the block frees the agent to claim. Budgets and denials don't count.
-            if origin == ORIGIN_MODEL or state.blocked_at == self.gates.__name__:
+            # Counted before the block frees the agent to claim. Only its own failures count.
+            if origin == ORIGIN_MODEL:
                 await breaker.count_block(tx, self.work, threshold)
 
     async def block(self) -> None:

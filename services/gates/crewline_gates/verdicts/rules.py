@@ -20,8 +20,8 @@ OVERRULABLE = (
 
 
 def ruling_of(reported: pb.Verdict) -> pb.Ruling.ValueType:
-    """What was found decides, whatever the reviewer called it."""
-    if reported.ruling == pb.RULING_NEEDS_USER_DECISION:
+    """An approval must agree with what was found. No other ruling ever becomes one."""
+    if reported.ruling in (pb.RULING_NEEDS_USER_DECISION, pb.RULING_CHANGES_REQUESTED):
         return reported.ruling
     tests_failed = reported.gate == pb.GATE_QA and not reported.tests_passed
     rejected = tests_failed or any(finding.blocking for finding in reported.findings)

@@ -1,0 +1,63 @@
+"""What a reviewer says, and what is made of it."""
+
+import pytest
+
+from crewline_execution.agents.citations import Citations
+from crewline_execution.sandbox.results import Status, TestResult
+from crewline_standin import call
+from harness.deliveries import APPROVE, DONE, objection, terminal, write
+
+pytestmark = pytest.mark.rule("CL-25")
+
+HARM = "It deletes the user's data."
+
+
+@pytest.mark.parametrize(
+    ("verdict", "correction"),
+    [
+        (
+            call("emit_qa_verdict", verdict="changes_requested", summary=HARM, items=[]),
+            "no item is blocking",
+        ),
+        (objection(HARM, blocking=False), "no item is blocking"),
+        (objection(HARM, verdict="approved"), "an item is blocking"),
+    ],
+)
+def test_a_verdict_that_contradicts_itself_goes_back_and_then_rejects(
+    job, bound_model, verdict, correction
+):
+    bound_model.script([write(), DONE], call("report_blocked", reason="No idea."), agent="dev-*")
+    bound_model.script(verdict, verdict, agent="qa-*")
+
+    assert job.task()["status"] == "blocked"
+    assert correction in bound_model.seen(agent="qa-*")[1].news
+    assert HARM in bound_model.seen(agent="dev-*")[1].news
+
+
+@pytest.mark.rule("RN-047")
+def test_a_scanner_that_cant_run_doesnt_trip_the_agent(job, bound_model):
+    too_much_to_scan = terminal("seq 100000000000 100000500001 >numbers.txt")
+    bound_model.script([too_much_to_scan, DONE], agent="dev-*")
+    bound_model.script(APPROVE, agent="qa-*")
+    job("project", "set", "--breaker", "1")
+
+    assert "A scanner couldn't run" in job.task("--auto")["reason"]
+    assert not job.events("dev.tripped")
+
+
+def test_a_citation_holds_however_it_is_spelt_but_only_for_a_test_that_passed():
+    ran = Citations(
+        [
+            TestResult("tests/test_a.py::Links::test_expiry[1.5]", Status.PASSED),
+            TestResult("test_b.B.test_codes", Status.PASSED, "tests/test_b.py"),
+            TestResult("src/cart.test.ts > Cart > adds an item", Status.PASSED),
+            TestResult("tests/test_a.py::test_later", Status.SKIPPED),
+            TestResult("tests/test_a.py::test_old", Status.FAILED),
+        ]
+    )
+    real = ["test_expiry", "test_a.Links.test_expiry", "tests/test_b.py::test_codes"]
+    real += ["`test_codes()`", "Cart > adds an item"]
+    unreal = ["test_later", "test_old", "test_b.py::test_expiry", "tests/test_a.py", "item", ""]
+
+    assert [cited for cited in real + unreal if cited in ran] == real
+    assert "there is `test_b.B.test_codes`" in ran.correction(["test_code"])
