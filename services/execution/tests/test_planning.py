@@ -24,6 +24,7 @@ def results(model, agent, reply):
 
 @pytest.mark.rule("ART-02", "RN-065", "RN-684", "CL-10")
 def test_an_idea_is_planned_built_traced_and_then_added_to(job, model):
+    job.folder.commit({"test.sh": "echo 1..1; sh checks/test_readme && echo ok checks/test_readme"})
     threats = {
         "story_id": "S-1",
         "threat_model": "A name may hold escapes.",

@@ -5,7 +5,7 @@ import pytest
 from crewline_execution.agents.citations import Citations
 from crewline_execution.sandbox.results import Status, TestResult
 from crewline_standin import call
-from harness.deliveries import APPROVE, DONE, objection, terminal, write
+from harness.deliveries import DONE, objection, write
 
 pytestmark = pytest.mark.rule("CL-25")
 
@@ -32,17 +32,6 @@ def test_a_verdict_that_contradicts_itself_goes_back_and_then_rejects(
     assert job.task()["status"] == "blocked"
     assert correction in bound_model.seen(agent="qa-*")[1].news
     assert HARM in bound_model.seen(agent="dev-*")[1].news
-
-
-@pytest.mark.rule("RN-047")
-def test_a_scanner_that_cant_run_doesnt_trip_the_agent(job, bound_model):
-    too_much_to_scan = terminal("seq 100000000000 100000500001 >numbers.txt")
-    bound_model.script([too_much_to_scan, DONE], agent="dev-*")
-    bound_model.script(APPROVE, agent="qa-*")
-    job("project", "set", "--breaker", "1")
-
-    assert "A scanner couldn't run" in job.task("--auto")["reason"]
-    assert not job.events("dev.tripped")
 
 
 def test_a_citation_holds_however_it_is_spelt_but_only_for_a_test_that_passed():

@@ -17,11 +17,13 @@ def test_a_change_that_cant_be_scanned_is_blocked_until_it_can(job, model):
     huge = terminal("yes 'a line of generated data' | head -n 500001 > data.txt")
     model.script([write(), huge, DONE], [terminal("rm data.txt"), DONE], agent="dev-*")
     model.script(APPROVE, agent="qa-*")
+    job("project", "set", "--breaker", "1")
 
     outcome = job.task("--auto")
 
     assert (outcome["status"], outcome["origin"]) == ("blocked", "infra")
     assert "too many to scan" in job.item("task_blocked")["detail"]
+    assert not job.events("dev.tripped")
     job.answer("task_blocked", "Leave the data out.")
     assert [path.name for path in job.merge().path.glob("*.txt")] == ["greeting.txt"]
 
@@ -165,3 +167,20 @@ def test_planning_that_stops_with_no_plan_offers_to_ask_the_dev_lead(job, model,
     assert job.item("failure")["summary"] == "Planning stopped before there was a plan."
     job.approve("failure")
     assert job.item("execution_plan")
+
+
+@pytest.mark.rule("CL-31")
+def test_an_outage_leaves_the_worktree_alone_and_the_card_names_what_was_left_out(job, model):
+    settle_in = "echo Stashed >README.md; git stash -q; touch /tmp/note; cp /bin/true program"
+    look = terminal("git stash pop -q; cat README.md; ls /tmp/note")
+    model.script(terminal(settle_in), look, DONE, agent="dev-*")
+    model.script(APPROVE, agent="qa-*")
+    model.fail(503, times=3, agent="dev-*", turn=1)
+    assert job.task("--auto")["status"] == "blocked"
+
+    job("resume")
+
+    card = job("inbox", job.item("git_merge")["id"]).out
+    assert "Stashed\n/tmp/note" in model.seen(agent="dev-*")[-1].news
+    assert "Warning: Not in T-1's commit" in card
+    assert "program" in card

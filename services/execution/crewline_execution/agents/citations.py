@@ -11,7 +11,7 @@ MOST_CORRECTED = 10
 
 
 class Citations:
-    """A test is cited by its name, with as much of its file, class or group as the reviewer likes."""
+    """A test is cited by its name, with any part of its file, class or group."""
 
     def __init__(self, tests: Iterable[TestResult]) -> None:
         self._by_name: defaultdict[str, list[TestResult]] = defaultdict(list)

@@ -51,7 +51,8 @@ class ReportDone(Tool):
         again = f"\nRound: {turn.state.reports + 1}" if turn.state.reports else ""
         message = "\n\n".join(filter(None, (subject, body, f"Task: {found.task.key}{again}\n")))
         parents = list(filter(None, (desk.base, desk.merged)))
-        commit, _ = await (await turn.worktree()).commit(
+        files = await turn.worktree()
+        commit, _ = await files.commit(
             message, author_of(turn.agent), parents, kept_name(work, f"{work.id}-done")
         )
         if not desk.merged and not await work.platform.sandbox.changes(
@@ -60,6 +61,7 @@ class ReportDone(Tool):
             raise ToolError(
                 "You have changed no file. If nothing needs changing, say so with report_blocked."
             )
+        left_out = await files.left_out()
         tests = await evidence.judge(work, desk.base, commit, desk.merged)
         if not tests.passed:
             turn.state.refused = Refused(
@@ -68,6 +70,7 @@ class ReportDone(Tool):
                 summary=self.summary,
                 why=tests.summary,
                 keys=tests.keys,
+                left_out=left_out,
             )
             return Result(
                 f"Not accepted. On a clean checkout: {tests.summary}\n\n{tests.output}\n\n"
@@ -75,9 +78,8 @@ class ReportDone(Tool):
                 failed=True,
             )
         turn.state.reports += 1
-        ending = Ending(
-            kind=task.DONE, text=self.summary, data={"commit": commit, "subject": subject}
-        )
+        data = {"commit": commit, "subject": subject, "left_out": left_out}
+        ending = Ending(kind=task.DONE, text=self.summary, data=data)
         return Result(f"{tests.summary} Your work goes to review.", ending=ending)
 
 

@@ -44,6 +44,7 @@ class Refused(BaseModel):
     summary: str
     why: str
     keys: list[str]
+    left_out: dict[str, str] = {}
 
 
 class AgentState(BaseModel):
@@ -91,8 +92,7 @@ class Turn:
             work.take_for_trial(ParseDict(self.state.environment, ProjectEnvironment()))
         self.ending = Ending(**work.run.ending) if work.run.ending else None
         self.lines: list[Line] = []
-        # Files may hold half of a step that a dead worker never stored.
-        self._files_doubtful: bool = work.run.taken_over or work.run.failures > 0
+        self._has_files = False
 
     async def load(self) -> None:
         stored = sa.select(messages.c.message, messages.c.pinned).order_by(messages.c.position)
@@ -128,14 +128,15 @@ class Turn:
         return self.state.desk
 
     async def worktree(self) -> Worktree:
-        sandbox = self.work.platform.sandbox
-        if self._files_doubtful:
-            await sandbox.discard(self.work.id)
-            self._files_doubtful = False
-        environment = await self.work.environment()
-        return await sandbox.worktree(
-            self.work.id, environment, self.desk.checkpoint, self.desk.base
+        desk, environment = self.desk, await self.work.environment()
+        # At first the files may hold half of a step that was never stored.
+        worktree = await self.work.platform.sandbox.worktree(
+            self.work.id, environment, desk.checkpoint, desk.base, desk.kept and not self._has_files
         )
+        self._has_files = True
+        if 0 <= self.state.command_started < self.work.step:
+            worktree.tell_of_losses()
+        return worktree
 
     async def checkpoint(self, worktree: Worktree, meanwhile: Awaitable[None]) -> None:
         """Makes the files durable. That is most of a step's time, so a call runs beside it."""

@@ -203,7 +203,7 @@ def _failure_item(work: Work, failure: Failure) -> InboxItem:
 
 def _claim() -> sa.Executable:
     due = (
-        sa.select(runs.c.id, runs.c.running)
+        sa.select(runs.c.id)
         .where(runs.c.due <= sa.func.now(), ~HELD)
         .order_by(runs.c.due)
         .limit(sa.bindparam("room", type_=sa.Integer))
@@ -226,7 +226,6 @@ def _claim() -> sa.Executable:
         )
         .returning(
             runs,
-            due.c.running.label("taken_over"),
             HAS_MAIL.label("has_mail"),
             of_delivery(deliveries.c.delivery).label("delivery"),
             of_delivery(deliveries.c.traceparent).label("traceparent"),

@@ -8,6 +8,7 @@ git/     the platform's own index and objects, which no project command sees
 
 import asyncio
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -23,8 +24,12 @@ from .store import GIT_VARIABLES, Store, checked, lay_out_git_dir
 
 PLATFORM = Author("Crewline", "crewline@localhost")
 
+# The agent's stash and commits stay, if its `.git` is sound enough to hold any.
 _SHOW_BASE = """
-    rm -rf .git && mkdir -p .git/objects .git/refs/heads
+    [ -d .git/objects/info ] && [ -d .git/refs/heads ] && [ -z "$(find .git -type l)" ] &&
+        find .git -mindepth 1 -maxdepth 1 ! -name objects ! -name '*refs' ! -name logs \\
+            -exec rm -rf .git/refs/heads/work .git/objects/info {} + || rm -rf .git
+    mkdir -p .git/objects .git/refs/heads
     cp -Rp "$GIT_DIR"/{HEAD,index,info} .git && cp -R "$GIT_DIR/objects/info" .git/objects
     [ ! -s "$GIT_DIR/shallow" ] || cp "$GIT_DIR/shallow" .git
     printf '[user]\\nname = Agent\\nemail = agent@localhost\\n' >.git/config
@@ -45,11 +50,17 @@ _MERGE = """
     ours=$(git commit-tree "$(git write-tree)" -m ours)
     export "GITHEAD_$ours=yours" "GITHEAD_$2=incoming"
     git update-index -q --refresh || true
+    # A merge refuses to replace a file that looks changed, but doesn't mind one that is missing.
+    xargs -0 rm -f -- <"$GIT_DIR/untouched"
     git -c merge.conflictStyle=diff3 merge-recursive "$1" -- "$ours" "$2" >&2 || [ $? = 1 ]
     git diff-index -z --cached --name-status "$ours"
     git diff-index -z --cached --name-only --diff-filter=U "$ours" |
         git update-index --add --remove --replace -z --stdin
+    [ ! -s "$GIT_DIR/untouched" ] || git checkout-index -aq || true
 """
+
+# A line of `git ls-files --eol` for a blob that has CRLF, where its attributes forbid that.
+_AGAINST_ATTRIBUTES = re.compile(r"i/(crlf|mixed) +w/\S* +attr/text(?!=auto)")
 
 
 class Checkout:
@@ -139,17 +150,16 @@ class Checkout:
             await self.script("check out the submodules", script, *chain.from_iterable(pairs))
         self.submodules = submodules
 
-    async def restore(self, commit: str) -> None:
-        """Undoes every change since `commit`, but leaves what is ignored, such as dependencies."""
+    async def restore(self, found: products.Survey, commit: str) -> None:
+        """Undoes what a commit would take, back to `commit`. The rest, such as packages, stays."""
         self._lay_out_git()
         submodules, self.submodules = await self._fetch_externals(commit), {}
-        await self.script(
-            "restore the files", 'git read-tree --reset -u "$1"; git clean -fdq', commit
-        )
+        script = f'{self._staging(found)}git read-tree --reset -u "$1"'
+        await self.script("restore the files", script, commit)
         await self._fill(submodules)
 
     async def show_base(self, base: str) -> None:
-        """Gives the agent a new `.git`, in which `git diff` compares the files with `base`."""
+        """Resets the agent's `.git`, so that its `git diff` compares the files with `base`."""
         await self.fetch(base)
         await self.script("set the worktree's base", _SHOW_BASE, base)
 
@@ -170,20 +180,55 @@ class Checkout:
             await self._inside("read a commit", ["git", "log", "-1", "--format=%ct", commit])
         )
 
-    async def survey(self) -> products.Survey:
-        """What differs from the last commit."""
-        found = await self._list("-t", "--modified")
-        new = [entry[2:] for entry in found if entry[0] == "?"]
-        changed = dict.fromkeys(entry[2:] for entry in found if entry[0] != "?")
+    async def survey(self, base: str) -> products.Survey:
+        """What differs from the last commit. `base` is what the work began with."""
+        listed = await self._list("-t", "--modified")
+        new = [entry[2:] for entry in listed if entry[0] == "?"]
+        changed = dict.fromkeys(entry[2:] for entry in listed if entry[0] != "?")
         files = self.workspace.outside
         if gone := [
             p for p in changed if products.looks_made(p) and not os.path.lexists(files / p)
         ]:
-            argv = ["git", "ls-files", "-z", "--others", "--exclude-per-directory=.gitignore"]
-            moved = products.moved(gone, split(await self._inside("list the files", argv)))
+            others = await self._ls_files("--others", "--exclude-per-directory=.gitignore")
+            moved = products.moved(gone, others)
             self.ignore(products.exceptions(moved))
             new = list(dict.fromkeys([*new, *moved]))
-        return await asyncio.to_thread(products.sort_out, files, new, changed, self.submodules)
+        found = await asyncio.to_thread(products.sort_out, files, new, changed, self.submodules)
+        edited = changed.keys() & found.present
+        if raw := await asyncio.to_thread(products.entries_with_crlf, files, edited):
+            same = {raw[entry] for entry in await self._ls_files("--stage") if entry in raw}
+            found.present = [path for path in found.present if path not in same]
+            found.untouched = sorted(same)
+        await self._apply_new_rules(found, base)
+        return found
+
+    async def _apply_new_rules(self, found: products.Survey, base: str) -> None:
+        """To the files that earlier steps staged, which the agent has no way to unstage."""
+        names = {path.rpartition("/")[2] for path in found.present}
+        if ".gitignore" in names:
+            options = ("--cached", "--ignored", "--exclude-per-directory=.gitignore")
+            ignored = set(await self._ls_files(*options)) - set(await self.store.listing(base))
+            found.present = [path for path in found.present if path not in ignored]
+            found.gone += sorted(ignored)
+        if ".gitattributes" in names:
+            settled = {*found.gone, *found.left_out}
+            for entry in await self._ls_files("--cached", "--eol"):
+                details, path = entry.split("\t", 1)
+                if _AGAINST_ATTRIBUTES.match(details) and path not in settled:
+                    # Git reads a file again only once it has forgotten it.
+                    found.gone.append(path)
+                    found.present.append(path)
+
+    async def uncommitted(self) -> list[str]:
+        """What the last commit lacks, unless it is a cache, or setup's, or git ignores it."""
+        git_dir, presumed = self._git_dir.outside, set(map(os.fsencode, products.PRESUMED))
+        rules = (git_dir / "info/exclude").read_bytes().split(b"\n")
+        (git_dir / "expected").write_bytes(b"\n".join(r for r in rules if r not in presumed))
+        return await self._ls_files(
+            *("--others", "--directory", "--no-empty-directory"),
+            "--exclude-per-directory=.gitignore",
+            f"--exclude-from={self.jail.place(self._git_dir)}/expected",
+        )
 
     async def commit(
         self,
@@ -222,6 +267,7 @@ class Checkout:
         await self._fill(
             ours | {p: each for p, each in dropped.items() if self._is_folder(f"{WORKSPACE}/{p}")}
         )
+        (self._git_dir.outside / "untouched").write_bytes(os.fsencode("\0".join(found.untouched)))
         script = self._staging(found) + _MERGE
         output = await self.script("merge", script, base, other, variables=_signature(PLATFORM, ""))
         await self._fill_as_merged(ours, theirs)
@@ -252,7 +298,10 @@ class Checkout:
         return await self._inside(doing, argv, variables, mounts)
 
     async def _list(self, *options: str) -> list[str]:
-        argv = ["git", "ls-files", "-z", "--others", "--exclude-standard", *options]
+        return await self._ls_files("--others", "--exclude-standard", *options)
+
+    async def _ls_files(self, *options: str) -> list[str]:
+        argv = ["git", "ls-files", "-z", *options]
         return split(await self._inside("list the files", argv, {"LFS_ONLY_LOOKING": "1"}))
 
     async def _inside(

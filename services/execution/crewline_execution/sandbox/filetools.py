@@ -44,6 +44,7 @@ class FileTools:
             is_new = place.in_worktree and not place.exists()
             answer = await asyncio.to_thread(editing.write, place, content)
             if is_new and not await self._checkout.paths(place.name):
+                self._wrote_ignored(place.name)
                 answer += (
                     " It is ignored, so it won't be committed. If it is source, add a `!` rule "
                     "for it, or for its ignored folder, to .gitignore."
@@ -82,6 +83,9 @@ class FileTools:
             self._shell = await self._scratch.shell(self._checkout, self._env)
             await self._shell.start()
         return self._shell
+
+    def _wrote_ignored(self, path: str) -> None:
+        """For a worktree, which keeps track of what its commits lack."""
 
     async def _stop(self) -> None:
         if self._shell:

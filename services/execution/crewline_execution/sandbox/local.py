@@ -54,13 +54,15 @@ class LocalSandbox:
     async def probe(self) -> None:
         await self._jail.probe()
 
-    async def worktree(self, name: str, env: Environment, commit: str, base: str) -> LocalWorktree:
+    async def worktree(
+        self, name: str, env: Environment, commit: str, base: str, rewind: bool = False
+    ) -> LocalWorktree:
         root = self._folder_of(name) / _file_name(env.project_id)
         if root not in self._worktrees:
             checkout = Checkout(root, self._jail, self._store(env.project_id))
             self._worktrees[root] = LocalWorktree(checkout, self._setups, self._scratch, env)
         worktree = self._worktrees[root]
-        await worktree.open(env, commit, base)
+        await worktree.open(env, commit, base, rewind)
         return worktree
 
     async def stop(self, name: str) -> None:

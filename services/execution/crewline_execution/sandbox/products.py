@@ -1,5 +1,6 @@
-"""What is never committed, even by a repository with no `.gitignore`."""
+"""What a commit leaves out, even in a repository with no `.gitignore`."""
 
+import hashlib
 import os
 import re
 import stat
@@ -12,23 +13,28 @@ from pathlib import Path
 MAX_FILE_BYTES = 50 * 1024 * 1024
 MAX_CHANGE_BYTES = 200 * 1024 * 1024
 
+# Running a project's code leaves these behind. They are nobody's work, and go unmentioned.
+_CACHES = """
+    __pycache__/ .pytest_cache/ .mypy_cache/ .ruff_cache/ .hypothesis/ .nyc_output/ *.egg-info/
+    *.py[co] *.tsbuildinfo .coverage .coverage.* .eslintcache .DS_Store npm-debug.log* nohup.out
+""".split()  # noqa: SIM905
 _FOLDERS = """
-    node_modules bower_components .venv venv .eggs .tox .nox __pycache__ .pytest_cache .mypy_cache
-    .ruff_cache .hypothesis .cache .gradle .next .nuxt .svelte-kit .turbo .parcel-cache .pnpm-store
-    .terraform .nyc_output htmlcov coverage build dist target
+    node_modules bower_components .venv venv .eggs .tox .nox .cache .gradle .next .nuxt .svelte-kit
+    .turbo .parcel-cache .pnpm-store .terraform htmlcov
 """.split()  # noqa: SIM905
-_FILES = """
-    *.egg-info/ *.py[co] *.o *.so *.class *.tsbuildinfo .coverage .coverage.* .eslintcache
-    .DS_Store npm-debug.log* nohup.out
-""".split()  # noqa: SIM905
+_FILES = ("*.o", "*.so", "*.class")
+# These almost always are a tool's, but the user is told, in case one isn't.
+PRESUMED = (*_FILES, *(f"{name}/" for name in _FOLDERS))
+IGNORED = (*_CACHES, *PRESUMED)
+# Source has these names too, so such a folder is committed, and the agent is told.
+_DOUBTFUL = ("build", "dist", "target", "coverage")
 # A folder that holds one of these was made by a tool, whatever it is called.
-_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt")
+_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt", "maven-status", "lcov-report")
 _SUBMODULES_STAY = "submodules are the user's to change"
-IGNORED = (*_FILES, *(f"{name}/" for name in _FOLDERS))
 
 
 def exceptions(tracked: Iterable[str]) -> list[str]:
-    """A `build` folder that the repository already tracks is source, and stays so."""
+    """A `node_modules` folder that the repository already tracks is source, and stays so."""
     names = set(_FOLDERS)
     folders = {path.rpartition("/")[0] for path in tracked}
     source = {
@@ -43,6 +49,12 @@ def exceptions(tracked: Iterable[str]) -> list[str]:
 def looks_made(path: str) -> bool:
     *folders, name = path.split("/")
     return not set(_FOLDERS).isdisjoint(folders) or any(fnmatch(name, rule) for rule in _FILES)
+
+
+def doubtful_folders(paths: Iterable[str]) -> set[str]:
+    """Those on the way to these files that are named like a tool's output."""
+    outermost = re.compile(rf"(?:[^/]+/)*?(?:{'|'.join(_DOUBTFUL)})/")
+    return {found[0] for path in paths if (found := outermost.match(path))}
 
 
 def moved(gone: Iterable[str], ignored: Iterable[str]) -> list[str]:
@@ -67,6 +79,8 @@ class Survey:
     gone: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
     """With the reason for each."""
+    untouched: list[str] = field(default_factory=list)
+    """Git calls these changed only because they were committed against their attributes."""
 
 
 def sort_out(
@@ -87,7 +101,7 @@ def sort_out(
         if any(f"{each}/".startswith(f"{path}/") for each in submodules):
             result.left_out[path] = _SUBMODULES_STAY
         elif is_new and (folder := made_by_a_tool(path.rpartition("/")[0])):
-            result.left_out[folder] = "it is an environment or a cache"
+            result.left_out[folder] = "it is an environment, a cache or a build's output"
         elif status and (objection := _objection(workspace / path, status, is_new, room)):
             result.left_out[path] = objection
         elif status is None or stat.S_ISDIR(status.st_mode):
@@ -121,13 +135,25 @@ def _objection(file: Path, status: os.stat_result, is_new: bool, room: int) -> s
         return f"it is larger than {MAX_FILE_BYTES >> 20} MB"
     if status.st_size > room:
         return f"one step can add {MAX_CHANGE_BYTES >> 20} MB at most"
-    return "it is a compiled program" if is_new and _start_of(file) == b"\x7fELF" else ""
+    return "it is a compiled program" if is_new and _read(file, 4) == b"\x7fELF" else ""
 
 
-def _start_of(file: Path) -> bytes:
+def entries_with_crlf(workspace: Path, paths: Iterable[str]) -> dict[str, str]:
+    """The index entry that each of those files would have, if its bytes were taken as they are."""
+    entries = {}
+    for path in paths:
+        status = _status(workspace, path)
+        if status and b"\r\n" in (content := _read(workspace / path, status.st_size)):
+            blob = hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False)
+            mode = "100755" if status.st_mode & stat.S_IXUSR else "100644"
+            entries[f"{mode} {blob.hexdigest()} 0\t{path}"] = path
+    return entries
+
+
+def _read(file: Path, size: int) -> bytes:
     """A process that is still running may have put a link or a pipe in the file's place."""
     try:
         with os.fdopen(os.open(file, os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as content:
-            return content.read(4)
+            return content.read(size)
     except OSError:
         return b""

@@ -47,6 +47,12 @@ class Worktree(Protocol):
     async def skills(self) -> list[str]:
         """Where each of the repository's skills is, and what it is for."""
 
+    def tell_of_losses(self) -> None:
+        """For an agent that has run commands. If not here, its next one says what is gone."""
+
+    async def left_out(self) -> dict[str, str]:
+        """What the commit just made lacks, with the reason for each. Caches aren't listed."""
+
     async def checkpoint(self, keep_as: str) -> str:
         """The durable commit that holds the files now: the last one, if nothing changed."""
 
@@ -77,8 +83,13 @@ class Sandbox(Protocol):
     async def probe(self) -> None:
         """Raises `SandboxUnavailableError`, with the user's choices, if commands can't run."""
 
-    async def worktree(self, name: str, env: Environment, commit: str, base: str) -> Worktree:
-        """The files of `commit`. The agent's own `git diff` compares them with `base`."""
+    async def worktree(
+        self, name: str, env: Environment, commit: str, base: str, rewind: bool = False
+    ) -> Worktree:
+        """The files of `commit`. The agent's own `git diff` compares them with `base`.
+
+        `rewind` undoes what a step that was never stored did to the files. All else stays.
+        """
 
     async def stop(self, name: str) -> None:
         """Ends all that runs in a worktree, and leaves its files."""

@@ -30,10 +30,10 @@ Listing = dict[str, str]
 
 
 def lay_out_git_dir(folder: Path, settings: str = "") -> None:
-    """Files are the blobs' own bytes, whatever their attributes, unless a filter is set."""
+    """Of a repository's attributes, only line ends apply, and any filter that `settings` has."""
     for part in ("objects/info", "objects/pack", "refs/heads", "info"):
         (folder / part).mkdir(parents=True, exist_ok=True)
-    (folder / "info/attributes").write_text("* -text -ident !diff !working-tree-encoding\n")
+    (folder / "info/attributes").write_text("* -ident !diff !working-tree-encoding\n")
     core = "[core]\nfsync = none\ncompression = 1\nprotectHFS = true\n"
     (folder / "config").write_text(core + settings)
     (folder / "HEAD").write_text("ref: refs/heads/work\n")

@@ -1,6 +1,7 @@
 """One agent's files, and everything that it can do to them."""
 
 import asyncio
+import os
 import shlex
 import time
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ from .filetools import FileTools
 from .output import Capture
 from .paths import locate
 from .processes import remove
-from .products import Survey
+from .products import Survey, doubtful_folders
 from .progress import Progress
 from .reading import legible, store
 from .results import Outcome, SetupReport
@@ -31,6 +32,11 @@ from .shell import Shell
 
 _LEFT_OUT_SHOWN = 5
 _OUTPUT_KEPT_BYTES = 8 * 1024 * 1024
+_REBUILT = (
+    "Your worktree had to be rebuilt since your last command. The files are those of your last "
+    "checkpoint. Gone are your git stash, commits and branches, /tmp, ignored files, packages that "
+    "you installed yourself, and whatever was running."
+)
 _STOPPED = "What earlier commands left running has been stopped."
 
 # With job control on, it gets a process group of its own, by which all of it can be stopped.
@@ -49,11 +55,18 @@ class _State(BaseModel):
 
     confined: bool = False
     checkpoint: str = ""
+    previous: str = ""
+    """The checkpoint before, which is the run's last if it failed before storing this one."""
     base: str = ""
     layer: str = ""
     """The last layer of setup that the files were given."""
+    ran_commands: bool = False
     running: bool = False
-    """A command was started in the background, and the agent hasn't been told that it is gone."""
+    """The last command left something running."""
+    downloaded: bool = False
+    """A command has used the network since the last setup, perhaps to install something."""
+    written: frozenset[str] = frozenset()
+    """The new files that the agent wrote out itself, and that are ignored."""
 
 
 class LocalWorktree(FileTools):
@@ -78,7 +91,8 @@ class LocalWorktree(FileTools):
         self._checkout.shared = []
         self._news: dict[str, str] = {}
         """What the model is told with its next command, by subject."""
-        self._left_out: set[str] = set()
+        self._left_out: dict[str, str] = {}
+        self._doubted: set[str] = set()
 
     @property
     def layer(self) -> Path | None:
@@ -87,7 +101,7 @@ class LocalWorktree(FileTools):
     def idle_seconds(self) -> float:
         return 0 if self._busy.locked() else time.monotonic() - self._used
 
-    async def open(self, env: Environment, commit: str, base: str) -> None:
+    async def open(self, env: Environment, commit: str, base: str, rewind: bool = False) -> None:
         """Makes the folder hold `commit`, unless that is where it was left."""
         async with self._busy:
             if env != self._env:
@@ -95,9 +109,9 @@ class LocalWorktree(FileTools):
             more_hosts = self._setup.report.refused and env.hosts != self._env.hosts
             self._setup_in_doubt |= env != self._env or bool(more_hosts)
             self._env = env
-            if not commit or commit not in (self._state.checkpoint, self._last_commit):
-                await self._stop()
-                if not await self._recover(commit):
+            here = commit and commit in (self._state.checkpoint, self._last_commit)
+            if not here or (rewind and (self._touched or self._unsaved)):
+                if not await self._recover(commit, rewind):
                     await self._clear()
                     await self._checkout.create(commit, base)
                     self._remember(
@@ -109,6 +123,22 @@ class LocalWorktree(FileTools):
             if base != self._state.base:
                 await self._checkout.show_base(base)
             self._remember(checkpoint=commit, base=base)
+
+    def tell_of_losses(self) -> None:
+        if not self._state.ran_commands:
+            self._news["rebuilt"] = _REBUILT
+
+    async def left_out(self) -> dict[str, str]:
+        async with self._busy:
+            found = dict.fromkeys(await self._checkout.uncommitted(), "it looks like a tool's")
+            files = self._checkout.workspace.outside
+            for path in sorted(self._state.written):
+                if os.path.lexists(files / path) and not await self._checkout.paths(path):
+                    found.setdefault(path, "it is ignored")
+        return {legible(path): why for path, why in sorted((found | self._left_out).items())}
+
+    def _wrote_ignored(self, path: str) -> None:
+        self._remember(written=self._state.written | {path})
 
     async def stop(self) -> None:
         async with self._busy:
@@ -138,15 +168,16 @@ class LocalWorktree(FileTools):
             if 0 < self._env.output_limit_bytes < capture.raw_bytes:
                 outcome = replace(outcome, output=outcome.output + await self._keep(capture))
             self._used = time.monotonic()
-            if "stopped" in self._news:
-                self._remember(running=False)
+            self._remember(
+                ran_commands=True,
+                running=shell.has_background_processes(),
+                downloaded=self._state.downloaded or network is not Network.NONE,
+            )
             news, self._news = "".join(f"[{each}]\n" for each in self._news.values()), {}
         return replace(outcome, output=legible(news) + outcome.output)
 
     async def start(self, command: str) -> Outcome:
-        outcome = await self.run(_START.format(name=token_hex(3), command=shlex.quote(command)))
-        self._remember(running=True)
-        return outcome
+        return await self.run(_START.format(name=token_hex(3), command=shlex.quote(command)))
 
     async def _keep(self, output: Capture) -> str:
         """Saves running the command again to see what was cut."""
@@ -186,7 +217,7 @@ class LocalWorktree(FileTools):
                 )
                 self._setup_in_doubt |= any(map(self._setup.inputs.touched_by, self._unsaved))
                 self._unsaved, self._last_commit = set(), ""
-                self._remember(checkpoint=made.commit)
+                self._remember(previous=self._state.checkpoint, checkpoint=made.commit)
             self._touched = False
             return self._state.checkpoint
 
@@ -207,8 +238,8 @@ class LocalWorktree(FileTools):
 
     async def merge(self, base: str, other: str) -> list[str]:
         async with self._busy:
-            found = await self._survey()
             self._touched = True
+            found = await self._survey()
             if await self._checkout.submodules_differ_in(other):
                 # They are mounted when the sandbox starts.
                 await self._stop()
@@ -232,11 +263,21 @@ class LocalWorktree(FileTools):
         return made
 
     async def _survey(self) -> Survey:
-        found = await self._checkout.survey() if self._touched else Survey()
+        if not self._touched:
+            return Survey()
+        found = await self._checkout.survey(self._state.base)
         self._unsaved.update(found.present, found.gone)
-        for path in sorted(found.left_out.keys() - self._left_out)[:_LEFT_OUT_SHOWN]:
+        for path in sorted(found.left_out.keys() - self._left_out.keys())[:_LEFT_OUT_SHOWN]:
             self._news[f"/{path}"] = f"{path} won't be committed: {found.left_out[path]}."
-        self._left_out = set(found.left_out)
+        self._left_out = found.left_out
+        if folders := doubtful_folders(found.present) - self._doubted:
+            self._doubted |= folders
+            folders -= doubtful_folders(await self._checkout.store.listing(self._state.base))
+            for folder in sorted(folders)[:_LEFT_OUT_SHOWN]:
+                self._news[f"/{folder}"] = (
+                    f"{folder} will be committed. If a tool made it, remove it or add it to "
+                    ".gitignore."
+                )
         return found
 
     async def _set_up(self, progress: Progress | None = None) -> None:
@@ -265,7 +306,12 @@ class LocalWorktree(FileTools):
                 setup.layer.share_with(self._checkout)
         elif self._env.setup:
             await self._stop()
-            self._remember(layer="")
+            if self._state.downloaded and self._checkout.jail.confined:
+                self._news["packages"] = (
+                    "Setup ran again, so packages that you installed yourself are gone, and so is "
+                    "what you put in the home folder."
+                )
+            self._remember(layer="", downloaded=False)
             setup = await self._setups.give(
                 setup, self._checkout, self._env, progress, for_agent=True
             )
@@ -279,16 +325,27 @@ class LocalWorktree(FileTools):
                 f"pass. {step}\n{output[-2000:].strip()}"
             )
 
-    async def _recover(self, commit: str) -> bool:
-        """Takes over a folder that an earlier process left at `commit`."""
+    async def _recover(self, commit: str, rewind: bool) -> bool:
+        """Takes the folder back to `commit` from a step that failed, or from an earlier process."""
         with suppress(OSError, ValidationError, SandboxError):
             left = _State.model_validate_json(self._state_file.read_bytes())
-            if (left.checkpoint, left.confined) == (commit, self._checkout.jail.confined):
-                await self._checkout.restore(commit)
-                self._state, self._setup_in_doubt = left, True
-                if left.running:
-                    self._news["stopped"] = f"The platform restarted. {_STOPPED}"
-                return True
+            known = commit == left.checkpoint or (
+                rewind and commit in (left.previous, self._last_commit)
+            )
+            if not (commit and known and left.confined == self._checkout.jail.confined):
+                return False
+            taken_over = left != self._state
+            found = await self._checkout.survey(left.base)
+            differs = found.present or found.gone or self._unsaved or commit != left.checkpoint
+            if differs or taken_over:
+                await self._stop()
+                await self._checkout.restore(found, commit)
+                self._setup_in_doubt = True
+            if taken_over and left.running:
+                self._news["stopped"] = f"The platform restarted. {_STOPPED}"
+            self._state, self._left_out = left, found.left_out
+            self._touched, self._unsaved, self._last_commit = False, set(), ""
+            return True
         return False
 
     async def _clear(self) -> None:

@@ -1,5 +1,6 @@
 """What a workflow does with a dev agent's files, between the agent's turns."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from crewline.git.v1.transfer_pb2 import UploadRequest
@@ -11,12 +12,14 @@ from crewline_execution.sandbox import SandboxError, Worktree
 from crewline_execution.text import bullets
 from crewline_execution.workflows import repository
 
+LEFT_OUT_NAMED = 20
+
 
 async def _files(work: Work, run_id: str, desk: Desk) -> Worktree:
     """As they were last stored, whatever an earlier try of this step left on the disk."""
-    sandbox = work.platform.sandbox
-    await sandbox.discard(run_id)
-    return await sandbox.worktree(run_id, await work.environment(), desk.checkpoint, desk.base)
+    return await work.platform.sandbox.worktree(
+        run_id, await work.environment(), desk.checkpoint, desk.base, rewind=True
+    )
 
 
 async def merge_into(work: Work, run_id: str, desk: Desk, base: str, other: str) -> str:
@@ -31,6 +34,16 @@ async def merge_into(work: Work, run_id: str, desk: Desk, base: str, other: str)
         "Each shows both sides and, after `|||||||`, what they started from. "
         f"Remove the markers, and keep both sides' intent:\n{bullets(conflicts)}"
     )
+
+
+def with_left_out(warnings: Sequence[str], key: str, left_out: Mapping[str, str]) -> list[str]:
+    """The warnings, with what the task's latest commit lacks in place of an earlier one's."""
+    start = f"Not in {key}'s commit, and so not tested or merged: "
+    others = [warning for warning in warnings if not warning.startswith(start)]
+    named = [f"{path} ({reason})" for path, reason in left_out.items()]
+    if len(named) > LEFT_OUT_NAMED:
+        named[LEFT_OUT_NAMED:] = [f"and {len(named) - LEFT_OUT_NAMED} more"]
+    return [*others, f"{start}{', '.join(named)}."] if named else others
 
 
 async def keep_on_branch(work: Work, run_id: str, agent: str, branch: str, title: str) -> str:

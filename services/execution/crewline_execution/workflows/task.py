@@ -153,7 +153,8 @@ class TaskFlow(ChangeFlow[TaskState]):
             async with self.moving_to(self.develop) as tx:
                 await turns.next_turn(tx, state.dev_run, self.work.scope)
         elif ending.kind == DONE:
-            await self._take(ending.data["commit"], ending.data["subject"], ending.text)
+            data = ending.data
+            await self._take(data["commit"], data["subject"], ending.text, data.get("left_out", {}))
             await self.go(self.publish)
         elif ending.kind == CAPPED:
             state.refusal = ending.data
@@ -166,10 +167,11 @@ class TaskFlow(ChangeFlow[TaskState]):
                 diagnosis += f"\n\nIts work was last refused for this: {refused.why}"
             await self.give_up(ending.text, diagnosis, ORIGIN_MODEL)
 
-    async def _take(self, commit: str, subject: str, summary: str) -> None:
+    async def _take(self, commit: str, subject: str, summary: str, left_out: dict[str, str]) -> None:
         state, desk = self.state, await turns.desk_of(self.work, self.state.dev_run)
         state.commit, state.summary, state.title = commit, summary, f"{self.key}: {subject}"
         state.base, state.taken_in = desk.base, desk.merged
+        state.warnings = desks.with_left_out(state.warnings, self.key, left_out)
 
     async def on_published(self) -> None:
         await self._move(tasks.TASK_STATUS_IN_REVIEW, self.state.commit)
@@ -311,7 +313,7 @@ class TaskFlow(ChangeFlow[TaskState]):
             if await sandbox.changes(self.project_id, refused.commit, desk.checkpoint):
                 state.hint = "They overruled those failures, so call report_done again."
             else:
-                await self._take(refused.commit, refused.subject, refused.summary)
+                await self._take(refused.commit, refused.subject, refused.summary, refused.left_out)
                 state.retry = self.publish.__name__
 
     async def _reopen(self, at: Stage) -> None:

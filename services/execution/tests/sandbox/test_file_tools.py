@@ -147,11 +147,11 @@ async def test_a_search_with_too_many_matches_says_where_the_rest_are(new_worktr
 
 async def test_writing_an_ignored_file_says_that_it_wont_be_committed(worktree, origin):
     assert await worktree.write_file("src/a.py", "a\n") == "Created src/a.py (1 line)."
-    assert "won't be committed" in await worktree.write_file("src/build/b.py", "b\n")
+    assert "won't be committed" in await worktree.write_file("src/venv/b.py", "b\n")
 
-    await worktree.write_file(".gitignore", "!/src/build/\n")
+    await worktree.write_file(".gitignore", "!/src/venv/\n")
 
-    assert "src/build/b.py" in origin.files(await worktree.checkpoint("c"))
+    assert "src/venv/b.py" in origin.files(await worktree.checkpoint("c"))
 
 
 @pytest.mark.rule("CL-33")

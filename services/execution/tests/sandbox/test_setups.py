@@ -399,3 +399,15 @@ async def test_a_smoke_test_starts_the_application(sandbox, origin, command, pas
 
     assert report.passed == passed
     assert summary in report.summary
+
+
+async def test_an_agent_is_told_when_setup_has_replaced_what_it_installed(sandbox, origin, mirror):
+    mirror.pages["/a"] = b"served"
+    base = origin.commit({"requirements.txt": "one\n"})
+    worktree = await sandbox.worktree("T-1", mirror.environment(RECORD, "true"), base, base)
+    fetch = f"import urllib.request as r; r.urlretrieve('{mirror.url}/a', 'deps/mine')"
+    await worktree.run(f'python3 -Sc "{fetch}"', network=Network.ANY_HOST)
+    await worktree.write_file("requirements.txt", "two\n")
+    await worktree.checkpoint("c")
+
+    assert "packages that you installed yourself are gone" in (await worktree.run("true")).output

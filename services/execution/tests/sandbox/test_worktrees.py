@@ -71,7 +71,7 @@ async def test_a_checkpoint_that_failed_to_upload_is_sent_again(worktree, origin
 async def test_going_back_to_the_base_starts_from_scratch(sandbox, origin):
     base = origin.commit({"a.txt": "one\n"})
     worktree = await sandbox.worktree("T-1", ENV, base, base)
-    await worktree.run("mkdir build; touch build/x new.txt /tmp/note")
+    await worktree.run("mkdir venv; touch venv/x new.txt /tmp/note")
     attempt = await worktree.checkpoint("c")
 
     worktree = await sandbox.worktree("T-1", ENV, base, base)
@@ -98,8 +98,8 @@ async def test_eight_tasks_start_together_on_one_repository(sandbox, origin):
 async def test_build_products_and_dependencies_are_never_committed(new_worktree, origin):
     worktree = await new_worktree({"tools/build/a.py": ""})
     await worktree.run(
-        """mkdir -p node_modules/x .venv/bin dist build src/__pycache__ x.egg-info myenv/lib
-        touch node_modules/x/i.js .venv/bin/python dist/a.js build/a src/__pycache__/a.pyc
+        """mkdir -p node_modules/x .venv/bin target src/__pycache__ x.egg-info myenv/lib
+        touch node_modules/x/i.js .venv/bin/python target/{CACHEDIR.TAG,a} src/__pycache__/a.pyc
         touch x.egg-info/PKG-INFO myenv/pyvenv.cfg myenv/lib/a.py .coverage
         cp /bin/true program; truncate -s 60M dump.sql; mkfifo pipe; git init -q nested
         touch src/a.py tools/build/b.py"""
@@ -136,7 +136,7 @@ async def test_what_an_agent_does_with_git_doesnt_disturb_its_checkpoints(worktr
     assert origin.files(await worktree.checkpoint("c")) == ["README.md", "a", "b"]
 
 
-async def test_attributes_dont_change_the_bytes(new_worktree, origin):
+async def test_a_file_that_was_committed_with_crlf_keeps_it_and_its_keywords(new_worktree, origin):
     worktree = await new_worktree({".gitattributes": "* text=auto ident\n", "a": "$Id$\r\n"})
     await worktree.edit_file("a", "$Id$", "$Id$\nb")
 
@@ -187,10 +187,10 @@ async def test_a_conflict_with_no_markers_can_be_checkpointed(sandbox, origin):
 
 
 async def test_source_that_looks_like_a_product_survives_a_move(new_worktree, origin):
-    worktree = await new_worktree({"pkg/build/a.py": "", "pkg/b.so": ""})
-    await worktree.run("mv pkg lib; mkdir build; touch build/other.py")
+    worktree = await new_worktree({"pkg/venv/a.py": "", "pkg/b.so": ""})
+    await worktree.run("mv pkg lib; mkdir venv; touch venv/other.py")
 
-    assert origin.files(await worktree.checkpoint("c")) == ["lib/b.so", "lib/build/a.py"]
+    assert origin.files(await worktree.checkpoint("c")) == ["lib/b.so", "lib/venv/a.py"]
 
 
 async def test_a_clean_merge_is_checkpointed(sandbox, origin):
