@@ -2,10 +2,12 @@
 
 import pytest
 
+from crewline.git.v1.pull_requests_pb2 import ListPullRequestsRequest
+from crewline.git.v1.pull_requests_pb2_grpc import PullRequestServiceStub
 from crewline_execution.agents.citations import Citations
 from crewline_execution.sandbox.results import Status, TestResult
 from crewline_standin import call
-from harness.deliveries import DONE, objection, write
+from harness.deliveries import DONE, objection, terminal, write
 
 pytestmark = pytest.mark.rule("CL-25")
 
@@ -32,6 +34,26 @@ def test_a_verdict_that_contradicts_itself_goes_back_and_then_rejects(
     assert job.task()["status"] == "blocked"
     assert correction in bound_model.seen(agent="qa-*")[1].news
     assert HARM in bound_model.seen(agent="dev-*")[1].news
+
+
+@pytest.mark.rule("CL-24")
+def test_the_card_and_the_pull_request_say_what_was_overruled_left_out_and_tested(
+    job, bound_model, owner
+):
+    bound_model.script([write(), terminal("cp /bin/true program"), DONE], agent="dev-*")
+    bound_model.script(objection(HARM, verdict="needs_user_decision"), agent="qa-*")
+    job.task("--auto")
+
+    job.approve("verdict")
+
+    card = job("inbox", job.item("git_merge")["id"]).out
+    listing = ListPullRequestsRequest(project_id=job.project.id)
+    (pull,) = owner.client(PullRequestServiceStub).ListPullRequests(listing).pull_requests
+    for text in (card, pull.body):
+        assert f"Warning: {owner.name} overruled QA" in text
+        assert "Warning: Not in T-1's commit" in text
+        assert job.folder.head[:8] in text
+        assert "QA: approved" not in text
 
 
 def test_a_citation_holds_however_it_is_spelt_but_only_for_a_test_that_passed():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from rich.console import Console
 
 from crewline.common.v1.errors_pb2 import REASON_NOT_FOUND, Origin
+from crewline.common.v1.identity_pb2 import ACTOR_KIND_USER
 from crewline.execution.v1.inbox_pb2 import InboxItem
 from crewline.gates.v1.actions_pb2 import Action, ExecutionPlan, GitMerge, Terminal
 from crewline.gates.v1.verdicts_pb2 import (
@@ -171,11 +172,14 @@ class Cards:
         for verdict in pipeline.verdicts:
             gate = {"qa": "QA", "secops": "SecOps"}.get(enum_word(Gate, verdict.gate), "Gate")
             ruling = enum_word(Ruling, verdict.ruling).replace("_", " ")
+            passed = verdict.ruling == RULING_APPROVED
+            if verdict.author.kind == ACTOR_KIND_USER:
+                ruling, passed = f"overruled by {verdict.author.name}", False
             several = "\n" in verdict.summary
             self.console.print(
                 line(
                     (f"  {pipeline.task_key or pipeline.commit[:7]} {gate}: ", "dim"),
-                    (f"{ruling}. ", "green" if verdict.ruling == RULING_APPROVED else "yellow"),
+                    (f"{ruling}. ", "green" if passed else "yellow"),
                     "" if several else verdict.summary,
                 )
             )

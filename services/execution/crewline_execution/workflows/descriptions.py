@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from crewline.backlog.v1.stories_pb2 import GetStoryRequest
 from crewline.backlog.v1.tasks_pb2 import Task
+from crewline.common.v1.identity_pb2 import ACTOR_KIND_USER
 from crewline.gates.v1.verdicts_pb2 import Pipeline
 from crewline.llm.v1.reports_pb2 import GetDeliverySpendRequest, GetDeliverySpendResponse, Spend
 from crewline_common.money import dollars
@@ -44,6 +45,8 @@ def of_change(summary: str, pipeline: Pipeline | None) -> str:
     parts = [f"## What changed\n\n{quoted(summary)}"]
     for verdict in pipeline.verdicts if pipeline else ():
         ruling = verdicts.ruling_word(verdict.ruling).replace("_", " ")
+        if verdict.author.kind == ACTOR_KIND_USER:
+            ruling = "overruled by a person"
         matrix = bullets(
             f"{rule.rule_key}: {', '.join(rule.tests) or 'no test'}" for rule in verdict.coverage
         )

@@ -167,7 +167,9 @@ class TaskFlow(ChangeFlow[TaskState]):
                 diagnosis += f"\n\nIts work was last refused for this: {refused.why}"
             await self.give_up(ending.text, diagnosis, ORIGIN_MODEL)
 
-    async def _take(self, commit: str, subject: str, summary: str, left_out: dict[str, str]) -> None:
+    async def _take(
+        self, commit: str, subject: str, summary: str, left_out: dict[str, str]
+    ) -> None:
         state, desk = self.state, await turns.desk_of(self.work, self.state.dev_run)
         state.commit, state.summary, state.title = commit, summary, f"{self.key}: {subject}"
         state.base, state.taken_in = desk.base, desk.merged
