@@ -192,7 +192,7 @@ class ChangeFlow(Flow[ChangeT], ABC):
         if not self.merge_is_the_users:
             judged = await self.judge(work, change.base, change.commit)
             found = await evidence.gather(work, judged, [change.pull_request_id], change.warnings)
-            text = descriptions.led_by(found, text)
+            text = descriptions.led_by(found, judged, text)
             change.test_warnings = [*found.on_the_tests, *judged.overrulings]
         await repository.describe_pull_request(work, change.pull_request_id, text)
 

@@ -13,16 +13,17 @@ from crewline_common.money import dollars
 from crewline_execution.runs.work import Work
 from crewline_execution.text import bullets, counted, one_line
 from crewline_execution.workflows import verdicts
-from crewline_execution.workflows.evidence import Evidence
+from crewline_execution.workflows.evidence import Evidence, Judgement
 
 # GitHub refuses a description of more than 65,536 characters.
 MAX_PART_CHARACTERS = 12_000
 _EVIDENCE = re.compile(r"\A## Evidence\s+(`{3,})text\s.*?\n\1\s*", re.DOTALL)
 
 
-def led_by(found: Evidence, description: str) -> str:
+def led_by(found: Evidence, judged: Judgement, description: str) -> str:
     """In place of any evidence that the description already starts with."""
-    lines = "\n".join([found.text, *(f"Warning: {each}" for each in found.warnings)])
+    tested = f"Tested: {judged.commit[:10]}, on top of {judged.base[:10]}."
+    lines = "\n".join([found.text, *(f"Warning: {each}" for each in found.warnings), tested])
     return f"## Evidence\n\n{quoted(lines)}\n\n{_EVIDENCE.sub('', description)}"
 
 

@@ -163,7 +163,9 @@ async def _proposal(
 ) -> Proposal:
     home = await repository.repository_of(work)
     found = await evidence.gather(work, tests, card.pull_request_ids, card.warnings)
-    await repository.describe_pull_request(work, pull.id, descriptions.led_by(found, pull.body))
+    await repository.describe_pull_request(
+        work, pull.id, descriptions.led_by(found, tests, pull.body)
+    )
     merge = GitMerge(
         repository_id=home.id if home else "",
         pull_request_id=pull.id,
