@@ -50,6 +50,20 @@ def test_the_output_limit_grows_after_a_cut_and_backs_off_when_refused(job, mode
     assert (limits(model), reason_of(job)) == ([8192, 32_768, 16_384], "That is all.")
 
 
+@pytest.mark.rule("CL-32")
+def test_a_window_that_the_output_limit_fills_costs_no_history(job, model):
+    def counts_both(request):
+        if request.output_limit > 20_000:
+            return Fault(400, "This model's maximum context length is 24000 tokens.")
+        return Reply(calls=(GIVE_UP if request.turn else READ,), reasoning="Hmm.")
+
+    model.script(counts_both, agent="dev-*", repeat=True)
+
+    job.task()
+
+    assert (limits(model), job.events("history.compacted")) == ([8192, 32_768, 16_384], [])
+
+
 @pytest.mark.rule("CL-72")
 def test_a_call_that_is_cut_at_the_models_most_is_not_run(job, model, owner, workspace):
     bind(model, owner, workspace, context=16_000)

@@ -17,7 +17,7 @@ from crewline_execution import roster
 from crewline_execution.runs import history
 from crewline_execution.runs.agent import render
 from crewline_execution.runs.history import Compaction
-from crewline_execution.runs.sizing import Lessons, Sizing
+from crewline_execution.runs.sizing import OUTPUT_TOKENS, Lessons, Sizing
 from crewline_execution.runs.turn import Turn
 from crewline_execution.runs.waits import refused_limit
 from crewline_execution.timeline import journal
@@ -69,13 +69,15 @@ class Model:
         if error.reason == REASON_BUDGET_EXHAUSTED:
             return await self._economise(error)
         size, lessons = self._size(), self._sizing.lessons
-        # The provider has counted more than was estimated here, or has a smaller window.
-        if error.reason == REASON_PROVIDER_CONTEXT_LENGTH:
+        # The provider has counted more than was estimated here, or has a smaller window. Some
+        # count the output limit against it, and that may be the larger part.
+        full = error.reason == REASON_PROVIDER_CONTEXT_LENGTH
+        if full and self._sizing.output <= max(size, OUTPUT_TOKENS):
             known, lessons.room = lessons.room, size
             if await self._compact(size):
                 return None
             lessons.room = known
-        if error.metadata.get("param") == "max_output_tokens" and self._sizing.lower():
+        if (full or error.metadata.get("param") == "max_output_tokens") and self._sizing.lower():
             told = f"The provider refused the output limit. Trying {self._sizing.output:,} tokens."
             await self._save("model.output_resized", told)
             return None
@@ -88,7 +90,7 @@ class Model:
         raise error
 
     async def _economise(self, refusal: CrewlineError) -> pb.Reply | None:
-        """Less history, then a shorter reply too, and then a summary, before stopping for money."""
+        """Less history, then a summary, and then a shorter reply, before stopping for money."""
         size, why = self._size(), "to stay within the budget"
         if reply := await self._ask_with_less(size, refusal, why):
             return reply
