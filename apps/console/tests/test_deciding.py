@@ -183,3 +183,15 @@ def test_a_merge_that_is_approved_while_paused_says_that_it_waits(page, job, bou
     page.get_by_role("link", name="Pull requests").click()
     page.locator("#pulls a").click()
     expect(page.locator(".pipeline li").last).to_have_text("Your approval: passed")
+
+
+@pytest.mark.rule("CL-51")
+def test_a_developer_may_approve_a_command_but_not_for_always(new_page, user, job, bound_model):
+    bound_model.script(terminal("touch notes"), agent="dev-*")
+    job.task()
+    page = new_page(user("developer"))
+
+    page.goto(f"/p/{job.project.id}/inbox")
+
+    expect(page.get_by_role("button", name="Approve", exact=True)).to_be_enabled()
+    expect(page.get_by_role("button", name="Always allow")).to_be_disabled()

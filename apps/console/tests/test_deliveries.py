@@ -132,4 +132,9 @@ def test_on_a_phone_the_status_and_pause_stay_in_reach(page, job, at_work):
         expect(top.get_by_role("button", name="Pause")).to_be_in_viewport(ratio=1)
         expect(top.locator("[data-status]")).to_be_in_viewport(ratio=1)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+
+    top.get_by_role("button", name="Pause").focus()
+    job("budget", "set", "7", "--delivery", job.delivery().id)
+    expect(top).to_contain_text("of $7.00")
+    expect(top.get_by_role("button", name="Pause")).to_be_focused()
     job("cancel")
