@@ -30,7 +30,7 @@ def draw(
     )
     if total.stated_calls:
         say(f"The provider stated the cost of {many(total.stated_calls, 'call')}.")
-    if total.estimated_calls:
+    if total.estimated_cost_micros:
         estimated = many(total.estimated_calls, "call")
         say(f"~ {dollars(total.estimated_cost_micros)} of it, in {estimated}, is estimated.")
     if total.unpriced_calls:

@@ -59,7 +59,7 @@ def test_a_price_is_changed_and_nothing_else(page, workspace, crewline):
 @pytest.mark.rule("CL-58")
 def test_spend_with_no_price_is_not_nothing(page, owner, workspace, project, model):
     bind(model, owner, workspace, prices=())
-    model.script(Reply(usage=Usage(335_000, 0)), repeat=True)
+    model.script(Reply("Hi.", reports_usage=False))
     chat(owner, project)
     for path in ("", "/spend"):
         page.goto(f"/w/{workspace.id}{path}")
@@ -67,9 +67,10 @@ def test_spend_with_no_price_is_not_nothing(page, owner, workspace, project, mod
         expect(page.locator(".stats")).not_to_contain_text("$0.00")
 
     bind(model, owner, workspace)
+    model.script(Reply(usage=Usage(335_000, 0)))
     chat(owner, project)
     page.reload()
-    expect(page.locator(".stat strong").first).to_have_text("$1.01+")
+    expect(page.locator(".stat strong").first).to_have_text("~$1.01+")
 
 
 @pytest.mark.rule("RN-101", "CL-58")

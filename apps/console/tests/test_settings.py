@@ -247,7 +247,7 @@ def test_an_owner_sees_all_spend_and_a_member_their_own(
 
     member, spend = user("developer"), f"/p/{project.id}/spend"
     assert "No spend yet" in new_client().sign_in(owner).get(spend).text
-    bound_model.script(Reply("Hi.", usage=Usage(100_000, 0, cached=25_000)), repeat=True)
+    bound_model.script(Reply(usage=Usage(100_000, 0, cached=25_000)), repeat=True)
     call(owner), call(owner), call(member)
 
     all_of_it, own = (new_client().sign_in(each).get(spend).text for each in (owner, member))
