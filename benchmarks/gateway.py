@@ -15,7 +15,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.request import urlopen
@@ -88,7 +88,11 @@ class Side:
         return [each for root in roots for each in (root, *root.children(recursive=True))]
 
     def cpu_seconds(self) -> float:
-        return sum(sum(process.cpu_times()[:4]) for process in self.processes())
+        while all(map(psutil.pid_exists, self.pids)):
+            # The time of one that has just ended has moved to its parent, so all are read again.
+            with suppress(psutil.NoSuchProcess):
+                return sum(sum(process.cpu_times()[:4]) for process in self.processes())
+        raise RuntimeError(f"A process behind {self.url} has died.")
 
     def resident_mb(self) -> float:
         """Of the process that holds the streams."""
@@ -166,7 +170,8 @@ async def memory_mb(side: Side, call: Call, model: StandIn) -> float:
 async def compare(ours: Side, theirs: Side, model: StandIn, seconds: float) -> bool:
     met = True
     sides = (ours, theirs)
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+    unlimited, patient = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=900)
+    async with aiohttp.ClientSession(connector=unlimited, timeout=patient) as session:
         for side in sides:
             for scenario in (WHOLE, STREAM):
                 await cpu_ms(side, side.caller(session, scenario), 1)
