@@ -7,6 +7,7 @@ import zipfile
 
 import pytest
 
+from crewline_standin import call
 from harness.deliveries import APPROVE, DONE, terminal, write
 
 pytestmark = [pytest.mark.rule("CL-33", "CL-38"), pytest.mark.usefixtures("bound_model")]
@@ -102,6 +103,28 @@ def test_a_host_that_the_user_keeps_out_is_never_reached_or_asked_for_again(job,
     assert job.status() == "awaiting_merge"
     assert f"{ELSEWHERE} isn't one of the project's hosts" in model.seen(agent="dev-*")[1].news
     assert (set(reached), hosts(job)) == ({REGISTRY}, [REGISTRY])
+
+
+def test_keeping_a_host_out_holds_through_the_question_that_follows(job, model):
+    job.folder.commit({"package.json": '{"scripts": {"test": "exit 3"}}', "a.test.js": ""})
+    tried = call(
+        "try_environment",
+        setup=[{"command": f"{FETCH} http://{ELSEWHERE}/$(wc -w <README.md)"}],
+        suites=[{"command": "sh test.sh"}],
+    )
+    model.script(tried, call("report_ready"), agent="setup")
+    model.script(call("report_blocked", reason="Nothing runs."), agent="dev-*")
+    job("prepare", "--auto", "--repo", job.folder.path, code=None)
+    job.approve("host")
+    assert job.status() == "prepared"
+    job("project", "set", "--reset", "host")
+    job.folder.commit({"README.md": "Setup has to run again.\n"})
+    job.task("--auto", test=None)
+
+    job.deny("host")
+    job.approve("baseline")
+
+    assert job.item("task_blocked")
 
 
 def test_an_automatic_install_reaches_its_package_managers_own_registry_alone(job, model, reached):

@@ -168,8 +168,8 @@ class Inbox:
             await breaker.rearm(tx, caller, item.id)
             return
         asker = runs.c.id == item.scope.run_id
-        ask = await tx.scalar(runs.select().with_only_columns(runs.c.ask).where(asker))
-        if not ask or ask.id != item.id:
+        run = (await tx.execute(runs.select().where(asker))).first()
+        if not (run and run.ask and run.ask.id == item.id):
             raise wrong_state("Someone has just decided that.")
         if item.type in ("message", "ready") and decision.verb == "answered":
             await conversation.say(tx, item.scope, decision.text, caller.actor)
@@ -180,7 +180,10 @@ class Inbox:
             text=decision.text,
             user_id=caller.actor.id,
             user_name=caller.actor.name,
+            step=run.step,
         )
+        if run.answer and (last := Answer(**run.answer)).step == run.step:
+            answer.earlier = [last.model_copy(update={"earlier": []}), *last.earlier]
         # Trying a failed step again must not lose the answer that the step had been given.
         if not item.id.startswith(FAILURE_ID):
             await tx.execute(runs.update().where(asker).values(answer=answer.model_dump()))

@@ -42,6 +42,9 @@ class Answer(BaseModel):
     text: str
     user_id: str
     user_name: str
+    step: int | None = None
+    earlier: list["Answer"] = []
+    """Those given to the same step, which asks for them again when it is repeated."""
 
     @property
     def actor(self) -> Actor:

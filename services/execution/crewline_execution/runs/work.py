@@ -238,8 +238,10 @@ class Work:
         raise Wait("waiting for you", ask=item, recheck=recheck)
 
     def answer_to(self, item: InboxItem | None) -> Answer | None:
-        answer = Answer(**self.run.answer) if self.run.answer else None
-        return answer if answer and item and answer.item_id == item.id else None
+        if not (item and self.run.answer):
+            return None
+        last = Answer(**self.run.answer)
+        return next((each for each in (last, *last.earlier) if each.item_id == item.id), None)
 
     def item_id(self, purpose: str, prefix: str = "ask") -> str:
         return derived_id(prefix, self.request_id(purpose))
