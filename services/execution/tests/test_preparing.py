@@ -82,6 +82,20 @@ def test_the_environment_is_worked_out_again_when_the_repository_says_more(job):
     assert prepare(job)["tests"]["passed"] == 2
 
 
+@pytest.mark.usefixtures("bound_model")
+def test_another_test_command_of_the_users_gets_the_setup_that_it_needs(job, model):
+    scripts = {"test": "node --test", "postinstall": "touch made.js"}
+    job.folder.commit(
+        {"package.json": json.dumps({"scripts": scripts, "dependencies": {"a": "file:a"}})}
+    )
+    job.folder.commit({"a/package.json": '{"name": "a", "version": "1.0.0"}'})
+    prepare(job, "--test-command", "true")
+    model.script([write(), DONE], agent="dev-*")
+    model.script(APPROVE, agent="qa-*")
+
+    assert job.task("--auto", test="ls made.js && sh test.sh")["status"] == "awaiting_merge"
+
+
 def test_a_service_can_be_added_as_a_command(job):
     fetch = "import urllib.request as r; r.urlopen('http://files:8123/README.md')"
     job.folder.commit({"checks/test_files": f'python3 -Sc "{fetch}"\n'})

@@ -59,7 +59,8 @@ async def read(work: Work) -> Preparation:
             each.ClearField("variables")
     candidates = _distinct(_candidates(settings, found.candidates))
     said = b"".join(each.SerializeToString(deterministic=True) for each in candidates)
-    reading = hashlib.sha256(said).hexdigest()[:20]
+    # Whether the user's test command needs a setup is found by trying it.
+    reading = hashlib.sha256(said + settings.test_command.encode()).hexdigest()[:20]
     preparing = work.delivery.kind == DELIVERY_KIND_PREPARE
     if settings.environment.reading == reading and not (preparing and await _is_broken(work)):
         return Preparation()
