@@ -35,7 +35,8 @@ _PACK = f"""
 """
 _UNPACK = f"""
     touch "$GIT_DIR/made"
-    cat "$GIT_DIR/made" {_PLACE}/paths | xargs -0r git clean -ffdxq --
+    clean() {{ cat "$GIT_DIR/made" {_PLACE}/paths | xargs -0r git clean -ffdxq --; }}
+    clean || {{ chmod -R u+rwX .; clean; }}
     cp {_PLACE}/paths "$GIT_DIR/made"
     tar -xf {_PLACE}/files.tar --skip-old-files --no-same-owner
     chmod -R u+rwx /tmp/home 2>/dev/null || true

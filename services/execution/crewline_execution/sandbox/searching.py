@@ -9,6 +9,7 @@ from wcmatch import glob
 
 from .checkout import Checkout, split
 from .errors import FileToolError, SandboxError
+from .jail import WORKSPACE
 from .output import as_text
 from .paths import Place
 from .reading import legible, shortened
@@ -65,6 +66,9 @@ async def search(checkout: Checkout, pattern: str, place: Place, context: int = 
         raise FileToolError(f"A pattern is text, of {MAX_PATTERN_LENGTH:,} characters at most.")
     if not place.in_worktree:
         raise FileToolError("`search` covers the worktree. Use grep in the terminal elsewhere.")
+    # Git's own sandbox has them as empty folders.
+    if any(f"{WORKSPACE}/{place.name}/".startswith(f"{each.inside}/") for each in checkout.shared):
+        raise FileToolError("`search` skips installed dependencies. Use grep in the terminal.")
     if not (paths := await _files(checkout, place)):
         return f"No file is at {place.name}, apart from any that are ignored."
     if not pattern:

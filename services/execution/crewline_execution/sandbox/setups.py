@@ -6,15 +6,16 @@ import os
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
 from crewline.gates.v1.environment_pb2 import Command
 
-from . import layers
-from .checkout import Checkout
+from . import layers, products
+from .checkout import Checkout, split
 from .environment import Environment, Network
 from .inputs import Inputs, Trace
 from .layers import Layer
@@ -31,6 +32,7 @@ _TRUST_THE_INDEX = """
     printf '[core]\\ncheckStat = minimal\\n' >>.git/config
     touch -d '+2 seconds' .git/index
 """
+_DIFFERING = "git ls-files -zt --modified --others --directory --exclude-standard"
 
 
 @dataclass(frozen=True)
@@ -186,14 +188,30 @@ class SetupsInPlace:
         *,
         for_agent: bool = False,
     ) -> Setup:
-        for step in env.setup if setup.whole else ():
-            ran = await _run_step(self._scratch, checkout, env, step, Network.ANY_HOST, progress)
-            if ran.exit_code:
-                return replace(setup, report=_failure(step, ran), whole=False)
+        async with _never_committed(checkout) if for_agent else nullcontext():
+            for step in env.setup if setup.whole else ():
+                ran = await _run_step(
+                    self._scratch, checkout, env, step, Network.ANY_HOST, progress
+                )
+                if ran.exit_code:
+                    return replace(setup, report=_failure(step, ran), whole=False)
         return setup
 
     async def prune(self, in_use: Collection[Path]) -> None:
         pass
+
+
+@asynccontextmanager
+async def _never_committed(checkout: Checkout) -> AsyncIterator[None]:
+    """What is created inside is ignored from then on, and changes to tracked files are undone."""
+    before = set(split(await checkout.script("list the files", _DIFFERING)))
+    yield
+    done = set(split(await checkout.script("list what setup made", _DIFFERING))) - before
+    checkout.ignore(products.exactly(entry[2:]) for entry in done if entry[0] == "?")
+    checkout.hand_in("undone", (entry[2:] for entry in done if entry[0] != "?"))
+    await checkout.script(
+        "undo setup's changes", 'git checkout-index -fuz --stdin <"$GIT_DIR/undone"'
+    )
 
 
 async def _find(name: Path, store: Store, commit: str) -> Layer | None:

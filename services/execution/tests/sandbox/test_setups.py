@@ -20,8 +20,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from crewline.gates.v1.environment_pb2 import Command
-from crewline_execution.sandbox import Network, setups
+from crewline_execution.sandbox import FileToolError, Network, setups
 from crewline_execution.sandbox.bubblewrap import Bubblewrap
+from crewline_execution.sandbox.unconfined import Unconfined
 from harness.environments import environment
 
 pytestmark = pytest.mark.rule("CL-38")
@@ -293,6 +294,40 @@ async def test_a_worktree_follows_what_setup_generates_and_commits_none_of_it(ne
     checkpoint = await worktree.checkpoint("c")
     assert origin.files(checkpoint) == sorted(files)
     assert origin.read(checkpoint, "src/code") == b""
+
+
+async def test_with_no_sandbox_what_setup_did_isnt_committed_either(
+    new_sandbox, machine_toolchains, origin
+):
+    sandbox = new_sandbox(Unconfined(machine_toolchains))
+    base = origin.commit({"code": "", "dropped": "", "edited": ""})
+    env = environment("mkdir deps; echo made | tee a.lock deps/a >code; rm dropped")
+    worktree = await sandbox.worktree("T-1", env, base, base)
+    await worktree.write_file("edited", "mine")
+    await worktree.write_file("new", "mine")
+
+    assert (await worktree.run("cat a.lock deps/a")).output == "made\nmade\n"
+
+    checkpoint = await worktree.checkpoint("c")
+    files = {path: origin.read(checkpoint, path) for path in origin.files(checkpoint)}
+    assert files == {"code": b"", "dropped": b"", "edited": b"mine", "new": b"mine"}
+
+
+async def test_a_worktree_is_set_up_again_over_read_only_dependencies(new_worktree):
+    setup = "mkdir -p deps/a ~/a; cat requirements.txt | tee deps/a/b >~/a/b; chmod -R a-w deps ~/a"
+    worktree = await new_worktree({"requirements.txt": "one"}, setup=setup)
+    await worktree.run("printf two >requirements.txt")
+    await worktree.checkpoint("c")
+
+    assert (await worktree.run("cat deps/a/b ~/a/b")).output == "twotwo"
+
+
+async def test_a_search_never_says_that_a_shared_file_has_no_match(new_worktree):
+    worktree = await new_worktree(setup="mkdir vendor; echo needle | tee vendor/{1..99}")
+    await worktree.set_up()
+
+    with pytest.raises(FileToolError, match="Use grep in the terminal"):
+        await worktree.search("needle", "vendor/1")
 
 
 @pytest.mark.parametrize("overlays", [True, False])
