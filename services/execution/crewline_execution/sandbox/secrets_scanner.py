@@ -28,29 +28,34 @@ _PROGRAM = re.compile(
 )
 _ILLUSTRATION = re.compile(r"example|sample|template|\.(md|mdx|rst|adoc|dist)$", re.I)
 
-_PASSWORD = (
-    r"passw(?:or)?d|passphrase|secret|(?<![a-z])(?:pass|pwd?|psk)|(?:db|ssh|store|require)pass"
-)
+# These three are for a name's words, in lower case and joined by underscores.
+_PASSWORD = r"passw(?:or)?d|passphrase|secret|(?<![a-z])(?:(?:db|ssh|store|require)?pass|pwd?|psk)"
 _TOKEN = (
-    r"token|credentials?|authorization|bearer|(?<![a-z])(?:auth|pat|salt|pepper)|(?:api|app|access"
-    r"|account|auth|client|encryption|license|master|private|service|session|signing)_?key"
+    r"token|credential|authorization|bearer|identified|(?<![a-z])(?:auth|pat|salt|pepper)$|(?:api"
+    r"|app|access|account|auth|client|encryption|license|master|private|session|signing)_?key"
 )
-# What may follow, in a name that still names the secret itself and not, say, its file or length.
-_QUALIFIERS = (
-    r"(?:s|_?\d+|_(?:key|base|base_64|b_64|hex|value|prod|production|live|staging|dev|old|new))*$"
+_NOT_THE_SECRET = re.compile(
+    r"public|publishable|(?:cache|site|idempotency)_?key"
+    r"|_(?:id|name|file|path|dir|url|uri|ref|hash|digest|sha|checksum|type|address|pattern)s?$"
 )
 _NAME = re.compile(r"[A-Za-z][\w.-]*")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 # Between a name and its value stands punctuation, and in some syntaxes a word or a type.
 _VALUE = re.compile(
     r"""(?P<gap>(?:[\s"'`\\=:,>|(\[\]?]|(?<=:)-|(?<=[>|])-|<(?:string|value)>|</(?:key|name)>
-          |\b(?:value|default|str|string|Bearer|Basic|Token)\b(?=["'\s=:])|\bb(?=["']))+)
+          |\b(?:value|default|str|string|Bearer|Basic|Token|by)\b(?=["'\s=:])|\bb(?=["']))+)
         (?P<value>(?<=")[^"]+(?=")|(?<=')[^']+(?=')|[^\s"'`]+)""",
     re.X | re.I,
 )
-_LOGIN = re.compile(
-    r"""://[^\s:/@"']*:(?P<url>[^\s/"']+)@|(?:\s-u|--user)[ =]["']?[^\s:]+:(?P<curl>[^\s"']+)"""
-    r"""|\bmysql\w*\s.*?\s-p["']?(?P<mysql>[^\s"']+)"""
+_LOGINS = tuple(
+    re.compile(pattern)
+    for pattern in (
+        r"""://[^\s:/@"']*:([^\s/"']+)@""",
+        r"""://([\w-]{20,})@""",
+        r"""(?:\s-u|--user)[ =]["']?[^\s:]+:([^\s"']+)""",
+        r"""\bmysql\w*\b.*?\s-p["']?([^\s"']+)""",
+        r"""\b(?:sshpass|login)\b.*?\s-p ["']?([^\s"']+)""",
+    )
 )
 # A variable, a template, an address, a file, or what has been hashed or encrypted.
 _REFERENCE = re.compile(
@@ -87,13 +92,14 @@ def named_values(path: str, before: str, line: str) -> Iterator[Named]:
     text = f"{before}\n{line}"
     for name in _NAME.finditer(text):
         words = "_".join(_WORD.findall(name[0])).lower()
-        is_password = bool(re.search(f"(?:{_PASSWORD}){_QUALIFIERS}", words))
-        # Any other `key` is more often a map's than a lock's, unless it is in capitals.
-        is_key = name[0].isupper() and re.search(f"_key{_QUALIFIERS}", words)
-        if not (is_password or is_key or re.search(f"(?:{_TOKEN}){_QUALIFIERS}", words)):
+        # Any other `key` is more often a map's than a lock's, unless it is a setting.
+        in_settings = name[0].isupper() or ("_" in words and not _PROGRAM.search(path))
+        is_key = in_settings and "key" in words.split("_")
+        if not (is_key or re.search(f"(?:{_PASSWORD}|{_TOKEN})s?(?![a-z])", words)):
             continue
-        if "public" in words or not (found := _VALUE.match(text, name.end())):
+        if _NOT_THE_SECRET.search(words) or not (found := _VALUE.match(text, name.end())):
             continue
+        is_password = bool(re.search(rf"(?:{_PASSWORD})(?:_key)?(?:_\d+|_prod)?$", words))
         gap, value = found["gap"], found["value"]
         if found.start("value") < len(before):
             continue
@@ -104,12 +110,13 @@ def named_values(path: str, before: str, line: str) -> Iterator[Named]:
         same_entry = "\n" not in gap or re.search("value|[>|]", gap)
         literal = assigned and same_entry and (quoted or not _PROGRAM.search(path))
         yield Named(value, is_password, bool(literal))
-    for login in _LOGIN.finditer(line):
-        yield Named(login[login.lastindex or 0], is_password=True, is_literal=True)
+    for pattern in _LOGINS:
+        for password in pattern.findall(line):
+            yield Named(password, is_password=True, is_literal=True)
 
 
 def by_name(path: str, is_test: bool, before: str, line: str) -> Iterator[tuple[str, bool]]:
-    """A random value is sure. So is a long password with a digit, outside tests and examples."""
+    """A random value is sure. So is a long password, outside tests and examples."""
     for named in named_values(path, before, line):
         value = named.value
         if not _could_be_real(value) or _REFERENCE.search(value):
@@ -119,7 +126,7 @@ def by_name(path: str, is_test: bool, before: str, line: str) -> Iterator[tuple[
         elif named.is_password and named.is_literal and not _PLACEHOLDER.search(value):
             in_use = not (is_test or _ILLUSTRATION.search(path))
             if in_use and not _is_label(value):
-                yield "Secret Keyword", len(value) >= 12 and bool(re.search(r"\d", value))
+                yield "Secret Keyword", len(value) >= (12 if re.search(r"\d", value) else 24)
 
 
 def by_format(detectors: list[BasePlugin], path: str, line: str) -> Iterator[tuple[str, bool]]:

@@ -115,6 +115,7 @@ RANDOM = "Zq8vN2xK7pLm" + "4Rt9Wc3Yb6Hd"
 SYNTAXES = {
     ".env": "DB_PASSWORD=@",
     ".env.production": "STRIPE_KEY = @ # live",
+    ".env.staging": "DB_PASSWORD_READONLY=@",
     ".netrc": "machine api.example.com login me password @",
     ".npmrc": "//registry.example.com/:_authToken=@",
     "Dockerfile": "ENV A=1 SECRET_KEY=@ B=2",
@@ -125,6 +126,7 @@ SYNTAXES = {
     "app.properties": "spring.datasource.password=@",
     "appsettings.json": '{"Db": "Server=db;User Id=sa;Password=@;Encrypt=true"}',
     "call.sh": 'curl -H "Authorization: Bearer @" "$URL"',
+    "clone.sh": "git clone https://@@forge.example/a/b",
     "client.go": 'apiKey := "@"',
     "compose.yaml": "      - POSTGRES_PASSWORD=@",
     "compose.override.yaml": "      JWT_SECRET: ${JWT_SECRET:-@}",
@@ -135,10 +137,12 @@ SYNTAXES = {
     "fallback.py": 'KEY = os.environ.get("SECRET_KEY", "@")',
     "login.sh": 'curl -u admin:@ "$URL"',
     "notes.py": "# the token: @",
+    "push.sh": "docker login -u me -p @",
     "query.js": "fetch(`/v1/items?access_token=@&page=2`)",
     "redis.conf": "requirepass @",
     "run.bat": "set DB_PASS=@\r",
     "settings.xml": "<password>@</password>",
+    "stripe.properties": "stripe.key=@",
     "tests/conftest.py": 'client_secret: str = "@"',
     "url.ini": "broker = redis://:@@cache:6379",
     "wp-config.php": "define( 'DB_PASSWORD', '@' );",
@@ -176,6 +180,7 @@ async def test_what_only_refers_to_a_secret_is_no_finding(sandbox, origin):
         "ci.yaml": "token: ${{ secrets.S3_TOKEN }}\nsecretName: tls-2024-wildcard\n",
         "de.json": '{"password": "Passwort vergessen?"}\n',
         "deploy.sh": 'export API_KEY="$(vault read -field=k8s kv/app)"\n',
+        "ids.env": f"TOKEN_ID={RANDOM}\nPUBLIC_KEY={RANDOM}\nsecret{'1' * 200}x=a\n",
         "guide.md": "The token ed25519-signed requests carry expires.\n",
     }
 
