@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 export LD_LIBRARY_PATH := $(if $(LD_LIBRARY_PATH),$(LD_LIBRARY_PATH):)$(CURDIR)/.tools/lib
 
-.PHONY: help demo test test-real lint format bench chaos installs k8s stubs migration released reference lock
+.PHONY: help demo test test-real test-runners lint format bench chaos installs k8s stubs migration released reference lock
 .DELETE_ON_ERROR:
 
 help: ## List the targets.
@@ -29,6 +29,11 @@ test: lint ## Run every check and every test. ARGS go to pytest.
 test-real: stubs ## Test the gateway against real Ollama, llama.cpp and fastembed. Downloads 3.5 GB.
 	$(VENV)/bin/python tools/programs.py ollama llama-server
 	$(VENV)/bin/pytest services/llm-gateway/tests/openai_api/real_servers.py $(ARGS)
+
+test-runners: stubs ## Read results from real test runners. Needs go, cargo, rspec, ctest and meson.
+	npm install --prefix .tools/runners ava@6 jest@30 mocha@11 react-scripts@5 vitest@3
+	$(VENV)/bin/uv pip install --quiet --target .tools/runners/python django pytest-xdist tblib tox
+	$(VENV)/bin/pytest services/execution/tests/sandbox/real_runners.py $(ARGS)
 
 lint: stubs ## Check style, types, the walls between services, and the protos.
 	$(VENV)/bin/ruff format --check --quiet

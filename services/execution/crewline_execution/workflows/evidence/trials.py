@@ -70,6 +70,10 @@ class Trials:
             said.append(await self._without_the_change(paths, count))
         elif count:
             said.append("They can't be told from the code, so they weren't run without it.")
+        if idle := [
+            t for t in tests.after.having(Status.SKIPPED) if t.id not in tests.before.tests
+        ]:
+            said[0] = f"{count or 'None'} that ran, and {len(idle)} skipped."
         if tests.mended:
             said.append(f"It mends {counted(len(tests.mended), 'test')} that failed on the base.")
         return " ".join(said)
