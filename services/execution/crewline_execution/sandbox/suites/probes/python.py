@@ -134,6 +134,8 @@ class Probe:
             run, make_result = Run(self, "unittest"), runner._makeResult
             runner._makeResult = lambda: _watched(make_result(), run)
             runner.failfast = False
+            if hasattr(tests, "failfast"):  # Django's parallel suite passes its own to its workers.
+                tests.failfast = False
             try:
                 result = run_tests(runner, _narrowed(tests, run.only) if run.only else tests)
             finally:
