@@ -12,6 +12,7 @@ import sys
 from contextlib import suppress
 
 RUN, LISTEN, DRAIN = b"r", b"l", b"d"
+LOOK_SECONDS = 2
 
 
 def spawn(details: int, stdin: int, output: int) -> int:
@@ -42,26 +43,37 @@ def reap(channel: socket.socket, command: int) -> None:
                 channel.send(bytes([code if code >= 0 else 128 - code]))
 
 
+def is_alive(command: int) -> bool:
+    """Itself, which has no group in its first instant, or anything that it left."""
+    for send in (os.killpg, os.kill):
+        with suppress(OSError):
+            send(command, 0)
+            return True
+    return False
+
+
 def serve(channel: socket.socket, commands: list[int]) -> None:
     """Returns when the service has gone."""
     woken, alarm = os.pipe()
     os.set_blocking(alarm, False)
     signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
-    watched = [woken, channel.fileno()]
+    watched, latest = [woken, channel.fileno()], 0
     while True:
-        for ready in select.select(watched, [], [])[0]:
+        # A group that has ended is forgotten before another program can be given its number.
+        commands[:] = filter(is_alive, commands)
+        for ready in select.select(watched, [], [], LOOK_SECONDS if commands else None)[0]:
             if ready != channel.fileno():
                 if not os.read(ready, 1 << 16):
                     watched.remove(ready)
                     os.close(ready)
-                reap(channel, commands[-1] if commands else 0)
+                reap(channel, latest)
                 continue
             request, files, _, _ = socket.recv_fds(channel, 1, 3)
             for file in files:
                 os.set_inheritable(file, False)
             if request == RUN:
-                commands.append(spawn(*files))
+                commands.append(latest := spawn(*files))
                 for file in files:
                     os.close(file)
             elif request == LISTEN:
