@@ -159,6 +159,18 @@ def test_the_setup_agent_tries_until_tests_run_and_the_user_confirms_once(job, m
 
 
 @pytest.mark.usefixtures("bound_model")
+def test_the_setup_agent_is_told_the_credentials_that_it_must_give_again(job, model):
+    needs_generating(job)
+    compose = "services: {db: {image: postgres, environment: [POSTGRES_PASSWORD=open]}}"
+    job.folder.commit({"compose.yaml": compose})
+    model.script(call("report_blocked", reason="It needs a licence server."), agent="setup")
+
+    prepare(job, code=1)
+
+    assert "Variable of db: `POSTGRES_PASSWORD=open`" in model.seen(agent="setup")[0].news
+
+
+@pytest.mark.usefixtures("bound_model")
 def test_no_dev_work_is_paid_for_while_no_test_can_run_even_with_auto(job, model):
     needs_generating(job)
     model.script(call("report_blocked", reason="It needs a licence server."), agent="setup")

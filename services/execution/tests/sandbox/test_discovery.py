@@ -475,6 +475,14 @@ def test_python_checks_are_those_in_use_and_rewrite_nothing():
     assert not best({"pyproject.toml": PACKAGE + "[tool.ruff]"}).checks
 
 
+def test_a_scripts_variables_are_filled_in_as_its_shell_would():
+    script = 'export PREFIX=venv/bin/ FILES="a b"\n${PREFIX}black $FILES\n${PREFIX}pytest'
+
+    found = best({"setup.py": "", "scripts/check": script, **workflow("scripts/check")})
+
+    assert (lines(found.checks), dict(found.variables)) == (["black --check a b"], {"FILES": "a b"})
+
+
 def test_a_registered_suite_beats_a_makefiles_demo():
     options = 'option(SHOP_BUILD_TESTS "" OFF)\noption(WITHOUT_TESTS "")\noption(FUZZ_TESTS "")'
     files = {"CMakeLists.txt": CMAKE + options, "Makefile": "test:\n\t./demo", "test_gen.py": ""}

@@ -95,7 +95,7 @@ def steps(script: str, folder: str = "", variables: Mapping[str, str] | None = N
     for words in _commands(script):
         own = dict(exported)
         exports = words[0] == "export"
-        words = [expand(word, {"PWD": "."} | own) for word in words[exports:]]
+        words = [each for word in words[exports:] for each in _fields(word, {"PWD": "."} | own)]
         while words and (words[0] in _PREFIXES or _ASSIGNMENT.fullmatch(words[0])):
             if assignment := _ASSIGNMENT.fullmatch(words.pop(0)):
                 own[assignment[1]] = assignment[2]
@@ -106,6 +106,12 @@ def steps(script: str, folder: str = "", variables: Mapping[str, str] | None = N
         else:
             found.append(Step(tuple(words), folder, own))
     return found
+
+
+def _fields(word: str, variables: Mapping[str, str]) -> list[str]:
+    """A variable that stands alone usually holds a list, such as of folders."""
+    expanded = expand(word, variables)
+    return expanded.split() if _VARIABLE.fullmatch(word) else [expanded]
 
 
 def _commands(script: str) -> Iterator[list[str]]:
