@@ -13,8 +13,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from crewline_execution.sandbox import diffs, scanners, secrets_scanner
-from crewline_execution.sandbox.store import Store
+from crewline_execution.sandbox.git import diffs
+from crewline_execution.sandbox.git.store import Store
+from crewline_execution.sandbox.scanning import scanners, secrets_scanner
 
 COMMITS = 200
 SAMPLES = 1000

@@ -33,16 +33,18 @@ from crewline_execution.runs import queue, worker
 from crewline_execution.runs.loop import Loop
 from crewline_execution.runs.tables import runs
 from crewline_execution.sandbox import Sandbox, SandboxUnavailableError, toolchains
-from crewline_execution.sandbox.bubblewrap import Bubblewrap
-from crewline_execution.sandbox.jail import Jail
+from crewline_execution.sandbox.git.transfer import GitCommits
+from crewline_execution.sandbox.jails.bubblewrap import Bubblewrap
+from crewline_execution.sandbox.jails.jail import Jail
+from crewline_execution.sandbox.jails.unconfined import Unconfined
 from crewline_execution.sandbox.local import LocalSandbox
-from crewline_execution.sandbox.transfer import GitCommits
-from crewline_execution.sandbox.unconfined import Unconfined
 from crewline_execution.sessions.lifecycle import close_abandoned
 from crewline_execution.sessions.rpcs import Sessions
 from crewline_execution.timeline.consumer import Consumer
 from crewline_execution.timeline.rpcs import Timeline
-from crewline_execution.workflows import closing, delivery, documents, handoffs, task
+from crewline_execution.workflows.changes import documents, task
+from crewline_execution.workflows.delivering import closing, delivery
+from crewline_execution.workflows.planning import handoffs
 from crewline_execution.workflows.reactions import react
 
 SANDBOX_READY = Gauge("crewline_sandbox_ready", "1 if this replica can run commands.")

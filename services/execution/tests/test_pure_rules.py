@@ -15,7 +15,7 @@ from crewline_execution.runs import history
 from crewline_execution.runs.failures import diagnose
 from crewline_execution.runs.rescue import rescued_call
 from crewline_execution.workflows import caps
-from crewline_execution.workflows.acceptance import Facts, Refusal, refusal
+from crewline_execution.workflows.planning.acceptance import Facts, Refusal, refusal
 
 
 def transcript():

@@ -20,7 +20,7 @@ from crewline_execution.runs.tools import Result, Tool, ToolError
 from crewline_execution.runs.turn import Turn
 from crewline_execution.runs.turns import delegate
 from crewline_execution.text import bullets
-from crewline_execution.workflows.documents import propose_documents
+from crewline_execution.workflows.changes.documents import propose_documents
 
 ADR_FOLDER = "docs/adr"
 

@@ -18,7 +18,7 @@ from crewline_execution.runs.turn import Turn
 from crewline_execution.text import bullets, counted
 from crewline_execution.timeline.journal import record
 from crewline_execution.workflows.artifacts import emit_artifact
-from crewline_execution.workflows.handoffs import Offer
+from crewline_execution.workflows.planning.handoffs import Offer
 
 _DELEGATION = roster.system_actor("delegation")
 

@@ -12,7 +12,9 @@ from crewline_execution.agents.assignment import task_facts
 from crewline_execution.runs.agent import Agent
 from crewline_execution.runs.tools import Ending, Result, Tool, ToolError
 from crewline_execution.runs.turn import Refused, Turn, kept_name
-from crewline_execution.workflows import evidence, task, testing
+from crewline_execution.workflows import evidence
+from crewline_execution.workflows.changes import task
+from crewline_execution.workflows.gating import testing
 from crewline_execution.workflows.repository import author_of
 
 WIDTH = 72

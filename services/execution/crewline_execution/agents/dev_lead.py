@@ -24,7 +24,9 @@ from crewline_execution.runs.slots import area_limit
 from crewline_execution.runs.tools import Arguments, Ending, Result, Tool, ToolError
 from crewline_execution.runs.turn import Turn
 from crewline_execution.runs.work import allowed
-from crewline_execution.workflows import caps, crew, preflight, repository
+from crewline_execution.workflows import caps, repository
+from crewline_execution.workflows.delivering import crew
+from crewline_execution.workflows.environment import preflight
 
 
 class Staffing(Arguments):

@@ -14,7 +14,7 @@ from crewline_execution.runs.tools import Ending, Result, ToolError
 from crewline_execution.runs.turn import Turn
 from crewline_execution.runs.waits import Wait
 from crewline_execution.timeline.tables import timeline
-from crewline_execution.workflows import handoffs
+from crewline_execution.workflows.planning import handoffs
 
 
 async def hand_off(turn: Turn, to: str, summary: str) -> Result:

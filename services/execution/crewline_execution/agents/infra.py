@@ -16,9 +16,9 @@ from crewline_execution.runs.tools import Arguments, Ending, Result, Tool, ToolE
 from crewline_execution.runs.turn import Turn
 from crewline_execution.runs.turns import delegate
 from crewline_execution.text import one_line
-from crewline_execution.workflows import preflight
 from crewline_execution.workflows.artifacts import emit_artifact
-from crewline_execution.workflows.documents import propose_documents
+from crewline_execution.workflows.changes.documents import propose_documents
+from crewline_execution.workflows.environment import preflight
 from crewline_execution.workflows.repository import repository_of
 
 FILES = "files"

@@ -12,9 +12,9 @@ from crewline_execution.agents.worktree_tools import READING, Terminal
 from crewline_execution.runs.agent import Agent
 from crewline_execution.runs.tools import Arguments, Ending, Result, Tool, ToolError
 from crewline_execution.runs.turn import Turn
-from crewline_execution.workflows import testing
 from crewline_execution.workflows.artifacts import emit_artifact
-from crewline_execution.workflows.review import VERDICT
+from crewline_execution.workflows.gating import testing
+from crewline_execution.workflows.gating.review import VERDICT
 
 DIFF_CHARACTERS = 60_000
 

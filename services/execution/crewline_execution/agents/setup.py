@@ -11,7 +11,8 @@ from crewline_execution.agents import worktree_tools
 from crewline_execution.runs.agent import Agent
 from crewline_execution.runs.tools import Arguments, Ending, Result, Tool, ToolError
 from crewline_execution.runs.turn import Turn
-from crewline_execution.workflows import hosts, preflight, preparing, testing
+from crewline_execution.workflows.environment import hosts, preflight, preparing
+from crewline_execution.workflows.gating import testing
 
 _LOCK_FILE = re.compile(r"[.-]lock(b|\.json|\.yaml)?$|(^|/)go\.sum$")
 

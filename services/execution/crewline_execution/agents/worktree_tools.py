@@ -15,7 +15,7 @@ from crewline_execution.runs.turn import Refusal, Turn
 from crewline_execution.runs.work import allowed
 from crewline_execution.sandbox import FileToolError, Network, Worktree
 from crewline_execution.text import one_line
-from crewline_execution.workflows import hosts
+from crewline_execution.workflows.environment import hosts
 
 CUT_OFF = (
     "The platform restarted while this command was running, so its output is lost and it was not "

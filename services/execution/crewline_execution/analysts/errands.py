@@ -26,8 +26,8 @@ from crewline_execution.runs.waits import Wait
 from crewline_execution.runs.work import allowed
 from crewline_execution.sessions import lifecycle
 from crewline_execution.timeline.journal import record
-from crewline_execution.workflows import handoffs
 from crewline_execution.workflows.flow import Flow
+from crewline_execution.workflows.planning import handoffs
 
 KIND = "errand"
 ANALYST_CAP_MICROS = 1_000_000

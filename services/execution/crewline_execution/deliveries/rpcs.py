@@ -31,8 +31,8 @@ from crewline_execution.sandbox import SandboxUnavailableError
 from crewline_execution.sessions import lifecycle
 from crewline_execution.text import one_line, users_text
 from crewline_execution.timeline.journal import record
-from crewline_execution.workflows import delivery as flow
-from crewline_execution.workflows import revisions
+from crewline_execution.workflows.delivering import delivery as flow
+from crewline_execution.workflows.delivering import revisions
 from crewline_execution.workflows.repository import FORGE_SECONDS
 
 LISTED = 100

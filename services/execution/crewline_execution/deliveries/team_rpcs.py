@@ -16,7 +16,7 @@ from crewline_execution.runs import queue
 from crewline_execution.runs.tables import messages, runs
 from crewline_execution.runs.waits import SLOT
 from crewline_execution.runs.work import HAS_MAIL
-from crewline_execution.workflows import breaker, task
+from crewline_execution.workflows.changes import breaker, task
 
 _AGENT_RUNS = sa.select(runs, HAS_MAIL.label("has_mail")).where(runs.c.kind == queue.AGENT)
 # The stages in which a task is its agent's, and what the agent is then doing.

@@ -16,7 +16,8 @@ from crewline_execution.runs import queue
 from crewline_execution.runs.tables import runs
 from crewline_execution.runs.waits import limit_changed
 from crewline_execution.text import bullets, one_line
-from crewline_execution.workflows import asks, breaker
+from crewline_execution.workflows import asks
+from crewline_execution.workflows.changes import breaker
 
 
 async def gather(platform: Platform, project_id: str, delivery_id: str = "") -> list[InboxItem]:

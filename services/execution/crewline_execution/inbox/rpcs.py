@@ -27,7 +27,7 @@ from crewline_execution.runs.waits import FAILURE_ID, Answer, suggested_raise
 from crewline_execution.sessions import conversation
 from crewline_execution.text import one_line, users_text
 from crewline_execution.timeline.journal import record
-from crewline_execution.workflows import breaker
+from crewline_execution.workflows.changes import breaker
 
 _HAVE_EVENTS = ("message", "ready", "open_question", "handoff", "task_blocked", "agent_tripped")
 

@@ -1,7 +1,5 @@
 """Where agents' commands run and their files live. Its disk is only a cache of the git service."""
 
-from .commits import Author, Commit, Commits
-from .diffs import FileChange
 from .environment import Environment, Network
 from .errors import (
     FileToolError,
@@ -10,7 +8,8 @@ from .errors import (
     ServiceError,
     ToolchainError,
 )
-from .flags import changed_ci, conflict_markers, unseen_content, weakened_tests
+from .git.commits import Author, Commit, Commits
+from .git.diffs import FileChange
 from .progress import Progress
 from .protocols import Sandbox, Worktree
 from .results import (
@@ -23,8 +22,9 @@ from .results import (
     TestReport,
     TestResult,
 )
-from .roles import Role
-from .shell import TIMED_OUT
+from .scanning.flags import changed_ci, conflict_markers, unseen_content, weakened_tests
+from .scanning.roles import Role
+from .shells.shell import TIMED_OUT
 from .suites.trial import WHOLE, Trial
 
 __all__ = [

@@ -7,20 +7,23 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from . import diffs, discovery, programs, scanners, services, smoke, suites
-from .checkout import Checkout
-from .commits import Commits
-from .diffs import FileChange
+from . import discovery, services, smoke, suites
 from .discovery import Discovery
 from .environment import Environment, Network
 from .errors import ServiceError
-from .jail import Jail
+from .git import diffs
+from .git.checkout import Checkout
+from .git.commits import Commits
+from .git.diffs import FileChange
+from .git.store import Store
+from .jails.jail import Jail
 from .progress import Progress
 from .results import Finding, SetupReport, SmokeReport, TestReport
-from .roles import Role, roles_in
+from .scanning import scanners
+from .scanning.roles import Role, roles_in
 from .scratch import Scratch
-from .setups import KeptSetups, Setups, SetupsInPlace
-from .store import Store
+from .setup import programs
+from .setup.setups import KeptSetups, Setups, SetupsInPlace
 from .suites import findings
 from .suites.trial import WHOLE, Trial
 from .toolchains import Toolbox

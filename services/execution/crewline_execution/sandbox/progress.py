@@ -2,7 +2,7 @@
 
 import time
 
-from .output import Capture
+from .jails.output import Capture
 
 _COMMAND_CHARACTERS = 60
 

@@ -4,13 +4,13 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Protocol
 
-from .commits import Author, Commit
-from .diffs import FileChange
 from .discovery import Discovery
 from .environment import Environment, Network
+from .git.commits import Author, Commit
+from .git.diffs import FileChange
 from .progress import Progress
 from .results import Finding, Outcome, SetupReport, SmokeReport, TestReport
-from .roles import Role
+from .scanning.roles import Role
 from .suites.trial import WHOLE, Trial
 
 

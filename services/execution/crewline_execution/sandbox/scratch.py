@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from . import services
-from .checkout import Checkout
 from .environment import Environment
-from .jail import Jail
-from .processes import remove
+from .git.checkout import Checkout
+from .git.store import Store
+from .jails.jail import Jail
+from .jails.processes import remove
 from .progress import Progress
-from .shell import Shell
-from .store import Store
+from .shells.shell import Shell
 from .toolchains import Toolbox, Toolchains
 
 

@@ -4,7 +4,7 @@ import re
 import shlex
 
 from .results import SmokeReport
-from .shell import Shell
+from .shells.shell import Shell
 
 PATIENCE_SECONDS = 10
 _MARK = "crewline-smoke:"

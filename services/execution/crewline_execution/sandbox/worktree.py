@@ -14,21 +14,21 @@ from secrets import token_hex
 from pydantic import BaseModel, ValidationError
 
 from . import services
-from .checkout import PLATFORM, Checkout
-from .commits import Author, Commit
 from .environment import Environment, Network
 from .errors import FileToolError, SandboxError, ServiceError
-from .filetools import FileTools
-from .output import Capture
-from .paths import locate
-from .processes import remove
-from .products import Survey, doubtful_folders
+from .files.filetools import FileTools
+from .files.paths import locate
+from .files.reading import legible, store
+from .git.checkout import PLATFORM, Checkout
+from .git.commits import Author, Commit
+from .git.products import Survey, doubtful_folders
+from .jails.output import Capture
+from .jails.processes import remove
 from .progress import Progress
-from .reading import legible, store
 from .results import Outcome, SetupReport
 from .scratch import Scratch
-from .setups import Setup, Setups
-from .shell import Shell
+from .setup.setups import Setup, Setups
+from .shells.shell import Shell
 
 _LEFT_OUT_SHOWN = 5
 _OUTPUT_KEPT_BYTES = 8 * 1024 * 1024

@@ -18,7 +18,7 @@ from crewline_execution.runs.tables import runs
 from crewline_execution.sessions import conversation, lifecycle
 from crewline_execution.sessions.tables import sessions
 from crewline_execution.text import users_text
-from crewline_execution.workflows import handoffs
+from crewline_execution.workflows.planning import handoffs
 
 LISTED = 100
 

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from crewline_execution.sandbox import toolchains
-from crewline_execution.sandbox.bubblewrap import Bubblewrap
+from crewline_execution.sandbox.jails.bubblewrap import Bubblewrap
 from crewline_execution.sandbox.local import LocalSandbox
 from harness.environments import environment
 from harness.registries import serving

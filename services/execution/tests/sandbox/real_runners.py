@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from crewline_execution.sandbox import Trial
-from crewline_execution.sandbox.bubblewrap import Bubblewrap
+from crewline_execution.sandbox.jails.bubblewrap import Bubblewrap
 from crewline_execution.sandbox.results import Counts
 from harness.environments import environment
 

@@ -19,8 +19,8 @@ from crewline_execution.sandbox import (
     Network,
     SandboxUnavailableError,
 )
-from crewline_execution.sandbox.bubblewrap import Bubblewrap
-from crewline_execution.sandbox.unconfined import Unconfined
+from crewline_execution.sandbox.jails.bubblewrap import Bubblewrap
+from crewline_execution.sandbox.jails.unconfined import Unconfined
 from harness import eventually
 from harness.environments import environment
 
@@ -274,7 +274,8 @@ async def test_cancelling_ends_the_command(worktree, mark):
 def test_a_command_dies_with_the_service(tmp_path, mark):
     service = f"""
 import asyncio, pathlib
-from crewline_execution.sandbox import bubblewrap, processes, toolchains
+from crewline_execution.sandbox import toolchains
+from crewline_execution.sandbox.jails import bubblewrap, processes
 system = toolchains.Toolchains("/usr/bin", ())
 confined = bubblewrap.Bubblewrap("bwrap", pathlib.Path("{tmp_path}"), system)
 with confined.launch(["sh", "-c", "setsid sleep {mark} & sleep {mark}"], [], {{}}) as launch:

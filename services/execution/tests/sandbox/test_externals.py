@@ -8,7 +8,7 @@ import pytest
 from crewline.git.v1.transfer_pb2 import LfsFile, ListExternalsResponse, Submodule
 from crewline_common.lfs import pointer_in
 from crewline_execution.sandbox import Author
-from crewline_execution.sandbox.unconfined import Unconfined
+from crewline_execution.sandbox.jails.unconfined import Unconfined
 from harness.environments import environment
 
 pytestmark = pytest.mark.rule("CL-42")

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crewline_execution.sandbox import FileToolError
-from crewline_execution.sandbox.editing import edit
-from crewline_execution.sandbox.outline import CHARACTERS, outline
+from crewline_execution.sandbox.files.editing import edit
+from crewline_execution.sandbox.files.outline import CHARACTERS, outline
 
 SOURCE = """\
 def total(items):

@@ -5,7 +5,7 @@ import pytest
 from crewline.git.v1.transfer_pb2_grpc import TransferServiceStub
 from crewline_common.clients import connect_async
 from crewline_execution.sandbox import Author, Environment
-from crewline_execution.sandbox.transfer import GitCommits
+from crewline_execution.sandbox.git.transfer import GitCommits
 
 
 @pytest.mark.rule("CL-31")

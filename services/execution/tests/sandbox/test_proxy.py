@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from crewline_execution.sandbox import Network
-from crewline_execution.sandbox.destinations import is_private, mirror_address
+from crewline_execution.sandbox.shells.destinations import is_private, mirror_address
 
 pytestmark = pytest.mark.rule("CL-33")
 

@@ -7,7 +7,7 @@ import pytest
 
 from crewline.gates.v1.environment_pb2 import Service
 from crewline_execution.sandbox import ServiceError
-from crewline_execution.sandbox.unconfined import Unconfined
+from crewline_execution.sandbox.jails.unconfined import Unconfined
 from harness.deliveries import APPROVE, DONE, terminal, write
 from harness.environments import environment
 

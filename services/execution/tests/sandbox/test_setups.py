@@ -20,9 +20,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from crewline.gates.v1.environment_pb2 import Command
-from crewline_execution.sandbox import FileToolError, Network, setups
-from crewline_execution.sandbox.bubblewrap import Bubblewrap
-from crewline_execution.sandbox.unconfined import Unconfined
+from crewline_execution.sandbox import FileToolError, Network
+from crewline_execution.sandbox.jails.bubblewrap import Bubblewrap
+from crewline_execution.sandbox.jails.unconfined import Unconfined
+from crewline_execution.sandbox.setup import setups
 from harness.environments import environment
 
 pytestmark = pytest.mark.rule("CL-38")
@@ -272,7 +273,9 @@ async def test_a_change_that_setup_never_looked_at_costs_no_setup(sandbox, origi
 
 
 async def test_with_no_access_times_any_change_runs_setup_again(sandbox, origin, monkeypatch):
-    monkeypatch.setattr("crewline_execution.sandbox.inputs._keeps_access_times", lambda _: False)
+    monkeypatch.setattr(
+        "crewline_execution.sandbox.setup.inputs._keeps_access_times", lambda _: False
+    )
     env, base = environment("date +%N >made", "cat made"), origin.commit({"src/a": ""})
 
     before = await sandbox.run_tests(env, base)

@@ -11,7 +11,7 @@ import pytest
 
 from crewline.gates.v1.environment_pb2 import Command
 from crewline_execution.sandbox import WHOLE, Trial
-from crewline_execution.sandbox.bubblewrap import Bubblewrap
+from crewline_execution.sandbox.jails.bubblewrap import Bubblewrap
 from crewline_execution.sandbox.results import Counts
 from crewline_execution.sandbox.suites import findings, printed
 from harness.environments import environment

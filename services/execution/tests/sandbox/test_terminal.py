@@ -1,6 +1,6 @@
 import pytest
 
-from crewline_execution.sandbox.output import Capture
+from crewline_execution.sandbox.jails.output import Capture
 from harness.environments import environment
 
 

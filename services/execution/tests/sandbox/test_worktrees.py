@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from crewline_execution.sandbox import Author, Environment, SandboxError, store
+from crewline_execution.sandbox import Author, Environment, SandboxError
+from crewline_execution.sandbox.git import store
 from harness.environments import environment
 
 ENV = Environment("prj_1")

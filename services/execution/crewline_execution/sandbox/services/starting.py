@@ -15,7 +15,7 @@ from .redis import Redis
 from .server import Command, Server, line
 
 if TYPE_CHECKING:
-    from ..shell import Shell
+    from ..shells.shell import Shell
 
 MAX_SERVICES = 10
 READY_SECONDS = 120

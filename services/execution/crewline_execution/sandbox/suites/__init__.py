@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from crewline.gates.v1.environment_pb2 import Command
 
-from ..jail import WORKSPACE
-from ..output import COLOUR, Capture, as_text
+from ..jails.jail import WORKSPACE
+from ..jails.output import COLOUR, Capture, as_text
 from ..results import Counts, SuiteReport, TestResult, each_once
-from ..shell import Shell
+from ..shells.shell import Shell
 from . import printed, reports
 from .probing import Probes
 from .reports import Run

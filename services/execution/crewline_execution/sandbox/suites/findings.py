@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator
 
 from crewline.gates.v1.environment_pb2 import Command
 
-from ..output import COLOUR, Capture
+from ..jails.output import COLOUR, Capture
 from ..results import Status, SuiteReport, TestResult
-from ..shell import Shell
+from ..shells.shell import Shell
 
 _OUTPUT_READ_BYTES = 8 * 1024 * 1024
 _LINE_CHARACTERS = 500

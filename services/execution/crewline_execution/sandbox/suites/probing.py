@@ -11,8 +11,8 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..output import Capture
-from ..shell import Shell
+from ..jails.output import Capture
+from ..shells.shell import Shell
 
 _PROBES = Path(__file__).parent / "probes"
 _REPORT_BYTES = 64 * 1024 * 1024

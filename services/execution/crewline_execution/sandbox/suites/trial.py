@@ -3,9 +3,9 @@
 import os
 from dataclasses import dataclass
 
-from ..checkout import Checkout
-from ..jail import Mount
-from ..roles import with_tests_of
+from ..git.checkout import Checkout
+from ..jails.jail import Mount
+from ..scanning.roles import with_tests_of
 
 _PUT = """
     given=$1 other=$2 number=0; shift 2

@@ -8,7 +8,7 @@ from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_TASK
 from crewline.gates.v1.verdicts_pb2 import GetPipelineRequest, Verdict
 from crewline_execution.runs.work import Work
 from crewline_execution.sandbox import unseen_content, weakened_tests
-from crewline_execution.workflows import verdicts
+from crewline_execution.workflows.gating import verdicts
 
 from .judgement import Judgement, judge
 from .trials import Trials

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from crewline_execution.runs.work import Work
 from crewline_execution.sandbox import FileChange, SuiteReport
 from crewline_execution.text import counted, named
-from crewline_execution.workflows import testing
+from crewline_execution.workflows.gating import testing
 
 from .comparison import Objection, command
 

@@ -9,7 +9,7 @@ from crewline_execution.runs.tables import runs
 from crewline_execution.runs.work import Work
 from crewline_execution.sandbox import TIMED_OUT, FileChange, Status, Trial, conflict_markers
 from crewline_execution.text import named
-from crewline_execution.workflows import testing
+from crewline_execution.workflows.gating import testing
 
 from . import checks
 from .comparison import Comparison, Objection, Results

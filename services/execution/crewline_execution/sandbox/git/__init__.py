@@ -1,0 +1,1 @@
+"""Commits on this machine, and the checkouts that are made of them."""

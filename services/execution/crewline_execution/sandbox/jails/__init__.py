@@ -1,0 +1,1 @@
+"""The boundary around a process, and the processes themselves."""

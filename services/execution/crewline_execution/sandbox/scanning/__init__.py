@@ -1,0 +1,1 @@
+"""What is looked for in a change without running it."""

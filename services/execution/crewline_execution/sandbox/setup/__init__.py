@@ -1,0 +1,1 @@
+"""Runs a project's setup, and keeps what each step made."""

@@ -1,0 +1,1 @@
+"""A running sandbox: its commands, their limits and their way out."""

@@ -1,0 +1,66 @@
+"""CPU, memory and process limits, held without the privileges that control groups need."""
+
+import asyncio
+import math
+import os
+import random
+from contextlib import suppress
+
+import psutil
+
+from ..environment import Environment
+from ..jails.output import Capture
+from ..jails.processes import Process
+
+MAX_OUTPUT_BYTES = 256 * 1024 * 1024
+_LOOK_EVERY_SECONDS = 0.25
+
+
+def preamble(env: Environment, confined: bool) -> str:
+    """Shell commands for process 1 of a sandbox, whose limits every command inherits."""
+    lines = ""
+    if env.cpus and confined:
+        cores = list(os.sched_getaffinity(0))
+        chosen = random.sample(cores, min(math.ceil(env.cpus), len(cores)))
+        lines += f"taskset -pc {','.join(map(str, chosen))} $$ >/dev/null\n"
+    if env.pids_limit and confined:
+        # Stops a runaway between two looks. It counts threads too, hence the room.
+        lines += f"ulimit -u {env.pids_limit * 4 + 256} 2>/dev/null\n"
+    return lines
+
+
+async def flood(output: Capture) -> str:
+    """Waits until a command has written too much."""
+    while output.raw_bytes <= MAX_OUTPUT_BYTES:
+        await asyncio.sleep(_LOOK_EVERY_SECONDS)
+    return f"it wrote more than {MAX_OUTPUT_BYTES >> 20} MB of output"
+
+
+async def enforce(sandbox: Process, env: Environment) -> str:
+    """Ends the sandbox when it passes a limit, and says which."""
+    while env.memory_mb or env.pids_limit:
+        await asyncio.sleep(_LOOK_EVERY_SECONDS)
+        if why := await asyncio.to_thread(_look, sandbox, env):
+            sandbox.kill_children()
+            return why
+    return ""
+
+
+def _look(sandbox: Process, env: Environment) -> str | None:
+    processes = sandbox.descendants()
+    if 0 < env.pids_limit < len(processes) - 1:
+        return f"it had more than the limit of {env.pids_limit} processes"
+    limit = env.memory_mb << 20
+    if limit and _memory(processes, exact=False) > limit < _memory(processes, exact=True):
+        return f"it used more than the limit of {env.memory_mb} MB of memory"
+    return None
+
+
+def _memory(processes: list[psutil.Process], exact: bool) -> int:
+    """The exact figure counts shared pages once, and is much slower to read."""
+    total = 0
+    for process in processes:
+        with suppress(psutil.Error):
+            memory = process.memory_full_info() if exact else process.memory_info()
+            total += getattr(memory, "pss", memory.rss)
+    return total

@@ -1,0 +1,248 @@
+"""A running sandbox on a checkout. What its commands leave running lives until it is closed."""
+
+import asyncio
+import json
+import os
+import posixpath
+import socket
+import ssl
+import sys
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+import certifi
+
+from ..environment import Environment, Network
+from ..errors import SandboxError
+from ..git.checkout import Checkout
+from ..jails.jail import Mount
+from ..jails.output import Capture
+from ..jails.processes import pipe_to, readable, running
+from ..progress import Progress
+from ..results import Outcome
+from ..toolchains import Toolchains
+from . import limits, supervisor, variables
+from .proxy import Proxy
+
+STOPPED = 137
+TIMED_OUT = 124
+
+# The command comes on standard input, where its size has no limit, and then finds that empty.
+_RUN = """IFS= read -rd '' command; exec </dev/null; eval "$command\""""
+_SUPERVISOR = Mount(Path(supervisor.__file__), "/crewline/supervisor.py")
+
+
+class Shell:
+    """Runs one command at a time. One that has to be stopped takes the whole sandbox with it."""
+
+    def __init__(
+        self, checkout: Checkout, env: Environment, toolchains: Toolchains, progress: Progress
+    ) -> None:
+        self.checkout = checkout
+        self.env = env
+        self.toolchains = toolchains
+        self.progress = progress
+        self._started = False
+        self.folders: list[int] = []
+        """The workspace and the temporary folder, as commands see them."""
+        self._jail = checkout.jail
+        self._certificates = Mount(checkout.root / "certificates.pem", "/crewline/certificates.pem")
+        self._resources = AsyncExitStack()
+
+    async def __aenter__(self) -> "Shell":
+        await self.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def start(self) -> None:
+        try:
+            await self._start()
+        except BaseException:
+            await self.close()
+            raise
+
+    async def close(self) -> None:
+        """Returns once every process has ended."""
+        self._started = False
+        await self._resources.aclose()
+
+    @property
+    def is_open(self) -> bool:
+        return self._started and not self._process.ended and not self.breach
+
+    @property
+    def breach(self) -> str:
+        """The limit for which it was stopped, if it was."""
+        ended = self._limits.done() and not self._limits.cancelled()
+        return self._limits.result() if ended else ""
+
+    def has_background_processes(self) -> bool:
+        # In a jail, the supervisor is among them.
+        return self.is_open and len(self._process.descendants()) > int(self._jail.confined)
+
+    async def run(
+        self,
+        command: str,
+        timeout: float,
+        *,
+        folder: str = "",
+        network: Network = Network.NONE,
+        extra: Mapping[str, str] | None = None,
+        capture: Capture | None = None,
+        doing: str = "",
+    ) -> Outcome:
+        """Pass a `capture` to keep more of the output than the outcome shows.
+
+        `extra` variables win over the project's. `doing` is shown in place of the command.
+        """
+        if "\0" in command:
+            return Outcome(2, "The command holds a NUL character, so it didn't run.", 0)
+        env, proxy = self.env, Proxy(self.env, network)
+        capture = capture or Capture(env.output_limit_bytes or limits.MAX_OUTPUT_BYTES)
+        self.progress.start(doing or command, capture)
+        code, stopped = STOPPED, "it was cancelled"
+        try:
+            async with self._way_out(proxy, network) as routes:
+                given = self._variables(folder) | routes | dict(env.variables) | dict(extra or {})
+                details = [[self._jail.bash, "-c", _RUN, "bash"], self._inside(folder), given]
+                with (
+                    readable(json.dumps(details).encode()) as described,
+                    readable(f"{command}\n".encode(errors="replace")) as stdin,
+                    pipe_to(capture.feed, self._drain) as output,
+                ):
+                    self._send(supervisor.RUN, described.fileno(), stdin.fileno(), output)
+                    code, stopped = await self._wait(capture, timeout)
+        finally:
+            if stopped:
+                await self.close()
+        notes = [f"The proxy refused a connection: {each}" for each in sorted(proxy.refusals)]
+        if stopped:
+            notes.append(f"The command was stopped, with all else in the sandbox: {stopped}.")
+        return Outcome(
+            code,
+            capture.text(env.output_limit_bytes) + "".join(f"\n[{note}]" for note in notes),
+            capture.raw_bytes,
+            timed_out=bool(stopped) and code == TIMED_OUT,
+            reached=tuple(sorted(proxy.reached)),
+            refused=tuple(sorted(proxy.unknown)),
+        )
+
+    async def _start(self) -> None:
+        checkout, jail, resources = self.checkout, self._jail, self._resources
+        self._channel, theirs = socket.socketpair()
+        resources.enter_context(self._channel)
+        self._channel.setblocking(False)
+        python = [str(Path(sys.executable).resolve()), "-IS", jail.place(_SUPERVISOR)]
+        folders = map(jail.place, (checkout.workspace, checkout.tmp))
+        argv = [jail.bash, "-c", f'{limits.preamble(self.env, jail.confined)}exec "$@"', "bash"]
+        argv += *python, str(theirs.fileno()), *folders
+        mounts = [*checkout.mounts(), _SUPERVISOR, *self._own_files()]
+        complaints = Capture(1000)
+        with (
+            theirs,
+            readable(b"") as stdin,
+            jail.launch(argv, mounts, {}, [theirs.fileno()], self.toolchains) as launch,
+        ):
+            process = await resources.enter_async_context(running(launch, stdin, complaints.feed))
+        self._limits = asyncio.create_task(limits.enforce(process, self.env))
+        resources.callback(self._limits.cancel)
+        ready, self.folders = await self._receive()
+        for descriptor in self.folders:
+            resources.callback(os.close, descriptor)
+        if not ready:
+            await self.close()
+            raise SandboxError(f"The sandbox didn't start: {complaints.text(1000).strip()}")
+        # The supervisor ends what its commands left, where no jail does.
+        resources.push_async_callback(process.wait_briefly)
+        resources.callback(self._channel.close)
+        self._started, self._process = True, process
+
+    def _own_files(self) -> list[Mount]:
+        system = ssl.get_default_verify_paths().cafile or certifi.where()
+        own = f"\n{self.env.ca_certificate}\n".encode()
+        self._certificates.outside.write_bytes(Path(system).read_bytes() + own)
+        hosts = Mount(self.checkout.root / "hosts", "/etc/hosts")
+        names = "".join(f"127.0.0.1 {service.name}\n" for service in self.env.services)
+        hosts.outside.write_text(f"127.0.0.1 localhost sandbox\n::1 localhost\n{names}")
+        return [self._certificates, hosts]
+
+    def _inside(self, folder: str) -> str:
+        return posixpath.normpath(f"{self._jail.place(self.checkout.workspace)}/{folder}")
+
+    def _variables(self, folder: str) -> dict[str, str]:
+        others = (each.folder for each in (*self.env.suites, *self.env.setup))
+        folders = map(self._inside, (folder, "", *others))
+        tmp = self._jail.place(self.checkout.tmp)
+        return variables.always(folders, tmp, self.toolchains.path) | dict(
+            self.toolchains.variables
+        )
+
+    @asynccontextmanager
+    async def _way_out(self, proxy: Proxy, network: Network) -> AsyncIterator[dict[str, str]]:
+        """The variables that lead a command to the network, which it has while this lasts."""
+        if network is Network.NONE:
+            yield {}
+            return
+        routes = variables.with_network(self._jail.place(self._certificates))
+        routes |= self.toolchains.installing
+        if not self._jail.confined:
+            yield routes
+            return
+        self._send(supervisor.LISTEN)
+        _, descriptors = await self._receive()
+        if not descriptors:
+            raise SandboxError("The sandbox ended before its command started.")
+        with socket.socket(fileno=descriptors[0]) as listener:
+            serving = asyncio.create_task(proxy.serve(listener))
+            try:
+                yield routes | variables.through_proxy(self.env, listener.getsockname()[1])
+            finally:
+                serving.cancel()
+                await asyncio.gather(serving, return_exceptions=True)
+
+    async def _wait(self, capture: Capture, timeout: float) -> tuple[int, str]:
+        """The exit code, and the reason if the command has to be stopped."""
+        ending = asyncio.create_task(self._receive())
+        flood = asyncio.create_task(limits.flood(capture))
+        try:
+            done, _ = await asyncio.wait(
+                (ending, flood), timeout=timeout or None, return_when=asyncio.FIRST_COMPLETED
+            )
+        finally:
+            ending.cancel()
+            flood.cancel()
+            await asyncio.gather(ending, flood, return_exceptions=True)
+        if ending in done:
+            code, _ = ending.result()
+            return (code[0], "") if code else (STOPPED, self.breach or "the sandbox ended")
+        if flood in done:
+            return STOPPED, flood.result()
+        return TIMED_OUT, f"it reached its time limit of {timeout:g} s"
+
+    def _drain(self, pipe: int) -> None:
+        """A process that is left running would die of writing to a pipe that nobody holds."""
+        self._send(supervisor.DRAIN, pipe)
+
+    def _send(self, request: bytes, *files: int) -> None:
+        # A sandbox that has ended shows in the next answer.
+        with suppress(OSError):
+            socket.send_fds(self._channel, [request], files)
+
+    async def _receive(self) -> tuple[bytes, list[int]]:
+        """Nothing, once the sandbox has ended."""
+        loop, arrived, channel = asyncio.get_running_loop(), asyncio.Event(), self._channel.fileno()
+        loop.add_reader(channel, arrived.set)
+        try:
+            await arrived.wait()
+        finally:
+            loop.remove_reader(channel)
+        try:
+            message, descriptors, _, _ = socket.recv_fds(self._channel, 1, 2)
+        except OSError:
+            return b"", []
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        return message, descriptors

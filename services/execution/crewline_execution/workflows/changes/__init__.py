@@ -1,0 +1,1 @@
+"""A change from its agent's files to its merge."""

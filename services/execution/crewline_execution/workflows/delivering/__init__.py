@@ -1,0 +1,1 @@
+"""A delivery from its start to its end."""

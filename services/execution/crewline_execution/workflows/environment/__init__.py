@@ -1,0 +1,1 @@
+"""What is settled before dev work: how the repository is built and tested."""

@@ -1,0 +1,1 @@
+"""What a change must pass: the tests, the reviewers and their verdicts."""

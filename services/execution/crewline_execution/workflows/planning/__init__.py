@@ -1,0 +1,1 @@
+"""How the planning agents hand work to each other."""
