@@ -7,7 +7,7 @@ from aiohttp import web
 
 from crewline_console import signin
 from crewline_console.guard import HEALTH, add_headers, guard
-from crewline_console.keys import PEERS, SEALS, SETTINGS, STREAMS
+from crewline_console.keys import PEERS, SETTINGS, SIGNER, STREAMS
 from crewline_console.peers import Peers
 from crewline_console.screens import (
     bindings,
@@ -24,8 +24,8 @@ from crewline_console.screens import (
     projects,
     spend,
 )
-from crewline_console.seals import Seals
 from crewline_console.settings import ConsoleSettings
+from crewline_console.signing import Signer
 
 # Room for the longest idea, in any script, once the browser has escaped it.
 MOST_FORM_BYTES = 4 * 1024 * 1024
@@ -51,7 +51,7 @@ async def make_app(settings: ConsoleSettings) -> web.Application:
     app = web.Application(middlewares=[guard], client_max_size=MOST_FORM_BYTES)
     app[SETTINGS] = settings
     app[PEERS] = Peers(settings)
-    app[SEALS] = Seals(settings.cookie_secret.get_secret_value())
+    app[SIGNER] = Signer(settings.cookie_secret.get_secret_value())
     app[STREAMS] = set[asyncio.Task[object]]()
     app.add_routes(signin.routes)
     for module in SCREENS:

@@ -14,10 +14,10 @@ from crewline.gates.v1.verdicts_pb2 import GetPipelineRequest
 from crewline.git.v1.code_pb2 import GetDiffRequest, GetDiffResponse
 from crewline_common.errors import CrewlineError
 from crewline_console.guard import REFRESH
+from crewline_console.overview import Overview
 from crewline_console.peers import Peers, unless
 from crewline_console.pipeline import Review, review
 from crewline_console.rendering import fingerprint
-from crewline_console.standing import Standing
 from crewline_console.visit import Visit
 
 
@@ -44,11 +44,11 @@ class Card:
         return self.delivery.status == DELIVERY_STATUS_PAUSED
 
 
-async def cards_of(visit: Visit, project: Project, standing: Standing) -> list[Card]:
-    deliveries = {delivery.id: delivery for delivery in standing.deliveries}
+async def cards_of(visit: Visit, project: Project, overview: Overview) -> list[Card]:
+    deliveries = {delivery.id: delivery for delivery in overview.deliveries}
     cards = (
         Card(project, item, deliveries.get(item.scope.delivery_id, Delivery()))
-        for item in standing.items
+        for item in overview.items
     )
     return list(await asyncio.gather(*(_filled_in(visit, card) for card in cards)))
 

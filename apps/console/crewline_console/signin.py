@@ -8,9 +8,9 @@ from crewline.common.v1.errors_pb2 import REASON_UNAUTHENTICATED
 from crewline.gates.v1.users_pb2 import GetCurrentUserRequest
 from crewline_common.clients import acting_with
 from crewline_common.errors import CrewlineError
-from crewline_console.keys import PEERS, SEALS, SETTINGS
+from crewline_console.keys import PEERS, SETTINGS, SIGNER
 from crewline_console.rendering import page
-from crewline_console.seals import COOKIE, SESSION_SECONDS
+from crewline_console.signing import COOKIE, SESSION_SECONDS
 from crewline_console.visit import Screens, Visit
 
 routes = web.RouteTableDef()
@@ -23,14 +23,14 @@ async def issue_ticket(request: web.Request) -> web.Response:
     token = await _checked(
         request, request.headers.get("Authorization", "").removeprefix("Bearer ")
     )
-    return web.json_response({"path": f"/signin?ticket={request.app[SEALS].ticket(token)}"})
+    return web.json_response({"path": f"/signin?ticket={request.app[SIGNER].ticket(token)}"})
 
 
 @routes.get("/signin", allow_head=False)
 async def follow_link(request: web.Request) -> web.Response:
     if "ticket" not in request.query:
         return page("signin.html", problem="", destination="/")
-    if not (token := request.app[SEALS].redeem(request.query["ticket"])):
+    if not (token := request.app[SIGNER].redeem(request.query["ticket"])):
         problem = "That link has been used, or is more than five minutes old."
         return page("signin.html", HTTPStatus.UNAUTHORIZED, problem=problem, destination="/")
     return _signed_in(request, token, "/")
@@ -69,12 +69,12 @@ async def _checked(request: web.Request, token: str) -> str:
 
 
 def _signed_in(request: web.Request, token: str, destination: str) -> web.Response:
-    seals, public = request.app[SEALS], request.app[SETTINGS].console_url
-    root = seals.root(token)
+    signer, public = request.app[SIGNER], request.app[SETTINGS].console_url
+    root = signer.root(token)
     response = web.Response(status=HTTPStatus.SEE_OTHER, headers={"Location": root + destination})
     response.set_cookie(
         COOKIE,
-        seals.cookie(token),
+        signer.cookie(token),
         path=root,
         max_age=SESSION_SECONDS,
         httponly=True,

@@ -16,12 +16,12 @@ from crewline.gates.v1.workspaces_pb2 import ListWorkspacesRequest, Workspace
 from crewline_common.clients import acting_with
 from crewline_common.errors import not_found
 from crewline_console.form import Form
-from crewline_console.keys import PEERS, SEALS
+from crewline_console.keys import PEERS, SIGNER
+from crewline_console.overview import Overview, read_overview
 from crewline_console.peers import Peers
 from crewline_console.rendering import page, wants_json
 from crewline_console.roles import Controls
-from crewline_console.seals import COOKIE
-from crewline_console.standing import Standing, read_standing
+from crewline_console.signing import COOKIE
 from crewline_console.wording import in_our_words
 
 ROOT = "/s/{session}"
@@ -67,11 +67,11 @@ class Visit:
     def role(self) -> Role.ValueType:
         return self.project.role if self.project.id else self.workspace.role
 
-    async def standing(self) -> Standing:
-        return await read_standing(self.peers, self.project.id) if self.project.id else Standing()
+    async def overview(self) -> Overview:
+        return await read_overview(self.peers, self.project.id) if self.project.id else Overview()
 
     async def page(self, template: str, **context: object) -> web.Response:
-        context = {"standing": context.get("standing") or await self.standing()} | context
+        context = {"overview": context.get("overview") or await self.overview()} | context
         return page(template, HTTPStatus.OK, visit=self, controls=Controls(self.role), **context)
 
     def done(self, notice: str = "", go_to: str = "") -> web.Response:
@@ -97,13 +97,13 @@ class Screens(list[web.RouteDef]):
     def _adding(self, method: str, paths: Sequence[str]) -> Callable[[Screen], Screen]:
         def add(screen: Screen) -> Screen:
             async def handle(request: web.Request) -> web.StreamResponse:
-                seals = request.app[SEALS]
-                token = seals.token_in(request.cookies.get(COOKIE, ""))
+                signer = request.app[SIGNER]
+                token = signer.token_in(request.cookies.get(COOKIE, ""))
                 root = ROOT.format_map(request.match_info)
-                if not (token and hmac.compare_digest(root.encode(), seals.root(token).encode())):
+                if not (token and hmac.compare_digest(root.encode(), signer.root(token).encode())):
                     raise web.HTTPUnauthorized(text="You aren't signed in.")
                 with acting_with(token):
-                    return await screen(await _admit(request, root, seals.csrf(token)))
+                    return await screen(await _admit(request, root, signer.csrf(token)))
 
             self.extend(web.route(method, ROOT + path, handle) for path in paths)
             return screen

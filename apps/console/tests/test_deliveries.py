@@ -15,12 +15,12 @@ def test_each_delivery_has_its_own_status_cost_controls_and_transcripts(page, jo
     second = at_work("Add a farewell")
     page.goto(f"/p/{job.project.id}/board")
     newer, older = (
-        page.locator("#standing .delivery").first,
-        page.locator("#standing .delivery").last,
+        page.locator("#overview .delivery").first,
+        page.locator("#overview .delivery").last,
     )
 
     press(newer, "Pause")
-    expect(page.locator("#standing [data-status]")).to_have_text(["Paused", "Working"])
+    expect(page.locator("#overview [data-status]")).to_have_text(["Paused", "Working"])
     expect(page.locator(".agent")).to_have_count(2)
     tall = page.locator("#top").bounding_box()["height"]
     press(older, "Cancel")
@@ -28,11 +28,11 @@ def test_each_delivery_has_its_own_status_cost_controls_and_transcripts(page, jo
     press(older, "Cancel")
     say_yes(page)
     # Its model call is never answered.
-    expect(page.locator("#standing [data-status]")).to_have_text(["Paused"])
+    expect(page.locator("#overview [data-status]")).to_have_text(["Paused"])
     assert page.locator("#top").bounding_box()["height"] < tall
     second.release()
     press(page, "Resume")
-    expect(page.locator("#standing [data-status]")).to_have_text(["Ready to merge"])
+    expect(page.locator("#overview [data-status]")).to_have_text(["Ready to merge"])
 
     page.get_by_role("link", name="Deliveries").click()
     listed = page.locator("#deliveries")
@@ -63,7 +63,7 @@ def test_cancel_shows_while_a_command_is_still_running(page, job, bound_model, c
     press(page, "Cancel")
     say_yes(page)
 
-    expect(page.locator("#standing")).to_contain_text("Cancel")
+    expect(page.locator("#overview")).to_contain_text("Cancel")
     expect(page.get_by_role("button", name="Pause")).to_have_count(0)
     expect(page.locator("#feed li", has_text="Cancelling")).to_contain_text(job.owner.name)
     expect(page.locator("[data-status]")).to_have_text("Cancelled")
@@ -128,7 +128,7 @@ def test_on_a_phone_the_status_and_pause_stay_in_reach(page, job, at_work):
     for path in ("", "/board", "/deliveries", "/spend", "/settings/models"):
         page.goto(f"/p/{job.project.id}{path}")
         page.evaluate("scrollTo(0, document.body.scrollHeight)")
-        top = page.locator("#standing")
+        top = page.locator("#overview")
         expect(top.get_by_role("button", name="Pause")).to_be_in_viewport(ratio=1)
         expect(top.locator("[data-status]")).to_be_in_viewport(ratio=1)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path

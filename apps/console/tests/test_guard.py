@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from crewline.gates.v1.tokens_pb2 import ListUserTokensRequest, RevokeUserTokenRequest
 from crewline.gates.v1.tokens_pb2_grpc import TokenServiceStub
-from crewline_console.seals import SESSION_SECONDS, TICKET_SECONDS, Seals
+from crewline_console.signing import SESSION_SECONDS, TICKET_SECONDS, Signer
 from harness.backlog import Planner
 from harness.pages import press
 
@@ -33,17 +33,17 @@ def test_the_link_of_crewline_console_signs_in_once(new_client, crewline, owner,
 
 
 def test_links_and_sessions_expire_and_neither_passes_for_the_other(monkeypatch):
-    seals = Seals("a secret")
+    signer = Signer("a secret")
     monkeypatch.setattr("time.time", lambda: 1_000_000)
-    ticket, cookie = seals.ticket("token"), seals.cookie("token")
-    assert (seals.token_in(ticket), seals.redeem(cookie), Seals("other").token_in(cookie)) == (
+    ticket, cookie = signer.ticket("token"), signer.cookie("token")
+    assert (signer.token_in(ticket), signer.redeem(cookie), Signer("other").token_in(cookie)) == (
         "",
     ) * 3
 
     monkeypatch.setattr("time.time", lambda: 1_000_001 + TICKET_SECONDS)
-    assert (seals.redeem(ticket), seals.token_in(cookie)) == ("", "token")
+    assert (signer.redeem(ticket), signer.token_in(cookie)) == ("", "token")
     monkeypatch.setattr("time.time", lambda: 1_000_001 + SESSION_SECONDS)
-    assert seals.token_in(cookie) == ""
+    assert signer.token_in(cookie) == ""
 
 
 def test_nothing_is_shown_without_a_session_or_after_its_token_is_revoked(client, owner, project):

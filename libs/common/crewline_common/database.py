@@ -1,4 +1,4 @@
-"""A service's connections to its schema, and the bells that wake its replicas."""
+"""A service's connections to its schema, and the notifications that wake its replicas."""
 
 import asyncio
 import select
@@ -15,14 +15,14 @@ from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 Transaction: TypeAlias = AsyncConnection
 Row: TypeAlias = sa.Row[*tuple[Any, ...]]
 
-_RING = sa.select(sa.func.pg_notify(sa.func.current_schema(), sa.bindparam("bell")))
+_NOTIFY = sa.select(sa.func.pg_notify(sa.func.current_schema(), sa.bindparam("topic")))
 # Advisory locks belong to the database, which the services share.
 _LOCK = sa.text("SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || :name, 0))")
 
 
-async def ring(tx: Transaction, bell: str) -> None:
+async def notify(tx: Transaction, topic: str) -> None:
     """Wakes whoever listens for it, on any replica, once the transaction commits."""
-    await tx.execute(_RING, {"bell": bell})
+    await tx.execute(_NOTIFY, {"topic": topic})
 
 
 async def lock(tx: Transaction, name: str) -> None:
@@ -50,15 +50,15 @@ def _refuse_closed(connection: Any, *_: object) -> None:
         raise sa.exc.DisconnectionError
 
 
-class Bell(asyncio.Event):
-    async def rung(self, within: float) -> bool:
-        """Returns when it has rung since the last call, or else after that many seconds."""
+class Listener(asyncio.Event):
+    async def notified(self, within: float) -> bool:
+        """Returns when it was notified since the last call, or after that many seconds."""
         with suppress(TimeoutError):
             async with asyncio.timeout(within):
                 await self.wait()
-        rang = self.is_set()
+        woken = self.is_set()
         self.clear()
-        return rang
+        return woken
 
 
 class Database:
@@ -75,7 +75,7 @@ class Database:
         )
         sa.event.listen(self.engine.sync_engine, "checkout", _refuse_closed)
         self._autocommit = self.engine.execution_options(isolation_level="AUTOCOMMIT")
-        self._bells: defaultdict[str, set[Bell]] = defaultdict(set)
+        self._listeners: defaultdict[str, set[Listener]] = defaultdict(set)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
@@ -92,23 +92,23 @@ class Database:
             return result.all() if result.returns_rows else []
 
     @contextmanager
-    def listen(self, name: str) -> Iterator[Bell]:
-        """A bell is only a hint: look at the tables after it, and now and then without it."""
-        bell = Bell()
-        self._bells[name].add(bell)
+    def listen(self, name: str) -> Iterator[Listener]:
+        """A notice is only a hint: look at the tables after it, and now and then without it."""
+        listener = Listener()
+        self._listeners[name].add(listener)
         try:
-            yield bell
+            yield listener
         finally:
-            self._bells[name].remove(bell)
-            if not self._bells[name]:
-                del self._bells[name]
+            self._listeners[name].remove(listener)
+            if not self._listeners[name]:
+                del self._listeners[name]
 
-    async def relay_bells(self) -> None:
+    async def relay_notifications(self) -> None:
         """Runs until its connection is lost."""
         async with await psycopg.AsyncConnection.connect(self.url, autocommit=True) as connection:
             async for (schema,) in await connection.execute("SELECT current_schema()"):
                 await connection.execute(sql.SQL("LISTEN {}").format(sql.Identifier(schema)))
-            self.wake(*self._bells)
+            self.wake(*self._listeners)
             # psycopg's own `notifies()` would wake an idle service ten times a second.
             while True:
                 await _readable(connection.fileno())
@@ -117,7 +117,7 @@ class Database:
                     self.wake(notice.extra.decode())
 
     def wake(self, *names: str) -> None:
-        """Rings on this replica alone."""
+        """Notifies on this replica alone."""
         for name in names:
-            for bell in self._bells.get(name, ()):
-                bell.set()
+            for listener in self._listeners.get(name, ()):
+                listener.set()

@@ -12,14 +12,14 @@ from crewline_common.database import Database, Transaction
 from crewline_common.tables import events
 from crewline_common.tracing import current_traceparent
 
-BELL = "events"
+TOPIC = "events"
 PAGE_EVENTS = 200
 PAGE_BYTES = 8 * 1024 * 1024
 
 _APPEND = (
     insert(events)
     .on_conflict_do_nothing()
-    .returning(sa.func.pg_notify(sa.func.current_schema(), BELL))
+    .returning(sa.func.pg_notify(sa.func.current_schema(), TOPIC))
 )
 _PAGE = (
     sa.select(events.c.number, events.c.event)

@@ -91,16 +91,16 @@ class Service(Generic[SettingsT]):
         chore: Callable[[], Awaitable[object]],
         *,
         every: float,
-        bell: str = "",
+        topic: str = "",
         rest: float = 0,
     ) -> None:
-        """Runs a chore at the start, when the bell rings, and else every so many seconds.
+        """Runs a chore at the start, when its topic is notified, and else every so many seconds.
 
-        Bells that ring during its `rest` are answered together, afterwards.
+        Notifications during its `rest` are answered together, afterwards.
         """
 
         async def forever() -> None:
-            with self.db.listen(bell) as listening:
+            with self.db.listen(topic) as listening:
                 while True:
                     try:
                         await chore()
@@ -109,7 +109,7 @@ class Service(Generic[SettingsT]):
                         await asyncio.sleep(1)
                     else:
                         await asyncio.sleep(rest)
-                        await listening.rung(every)
+                        await listening.notified(every)
 
         self._chores.append(forever)
 
@@ -165,9 +165,9 @@ class Service(Generic[SettingsT]):
     def _wire_outbox(self) -> None:
         event_log = events.EventLog(self.db, self.name)
         self.serve(events_pb2.DESCRIPTOR, event_log)
-        self.repeat(self.db.relay_bells, every=1)
+        self.repeat(self.db.relay_notifications, every=1)
         publish = partial(relay, self.db, event_log, self.broker)
-        self.repeat(publish, every=SWEEP_SECONDS, bell=events.BELL, rest=RELAY_REST_SECONDS)
+        self.repeat(publish, every=SWEEP_SECONDS, topic=events.TOPIC, rest=RELAY_REST_SECONDS)
         self.repeat(partial(forget_old, self.db), every=24 * 3600)
 
     async def _serve_probes(self) -> None:

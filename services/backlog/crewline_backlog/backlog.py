@@ -78,7 +78,7 @@ class Backlog:
 
 
 @dataclass(frozen=True)
-class Shelf(Generic[Item]):
+class ItemTable(Generic[Item]):
     """A table of messages, with copies of the fields that queries need beside each."""
 
     series: Series
@@ -125,7 +125,7 @@ class Shelf(Generic[Item]):
         return new.on_conflict_do_update(self.table.primary_key, set_=dict(new.excluded))
 
 
-def shelf_table(name: str, kind: type[Message], *extras: sa.schema.SchemaItem) -> sa.Table:
+def item_table(name: str, kind: type[Message], *extras: sa.schema.SchemaItem) -> sa.Table:
     return sa.Table(
         name,
         metadata,

@@ -21,7 +21,7 @@ from crewline_common.service import Service
 from crewline_common.settings import ServiceSettings
 from crewline_execution import peers
 from crewline_execution.agents.team import agent_named
-from crewline_execution.analysts import anamnesis, errands, psychologist
+from crewline_execution.analysts import anamnesis, jobs, psychologist
 from crewline_execution.analysts.rpcs import Analyses
 from crewline_execution.deliveries.metrics import measure
 from crewline_execution.deliveries.restored import pause_if_restored
@@ -93,13 +93,13 @@ async def wire(service: Service[Settings]) -> None:
             queue.AGENT: partial(Loop, team=agent_named),
             delivery.KIND: delivery.DeliveryFlow,
             documents.KIND: documents.DocumentsFlow,
-            errands.KIND: errands.ErrandFlow,
+            jobs.KIND: jobs.JobFlow,
             handoffs.KIND: handoffs.HandoffFlow,
             task.KIND: task.TaskFlow,
         },
         settings.max_runs,
     )
-    service.repeat(runner.claim, every=settings.lease_seconds / 5, bell=queue.BELL)
+    service.repeat(runner.claim, every=settings.lease_seconds / 5, topic=queue.TOPIC)
     service.repeat(runner.renew, every=settings.lease_seconds / 4)
     service.repeat(runner.renew_grants, every=60)
     service.cleanup.push_async_callback(lambda: runner.drain(service.extra_drain_seconds))
@@ -115,8 +115,8 @@ async def wire(service: Service[Settings]) -> None:
     )
     service.repeat(partial(psychologist.analyse_newly_closed, platform), every=5)
     service.repeat(partial(anamnesis.run_due_rounds, platform), every=settings.anamnesis_seconds)
-    service.repeat(partial(measure, platform), every=15, bell=closing.BELL)
-    service.repeat(partial(_prune, platform), every=3600, bell=closing.BELL)
+    service.repeat(partial(measure, platform), every=15, topic=closing.TOPIC)
+    service.repeat(partial(_prune, platform), every=3600, topic=closing.TOPIC)
     service.repeat(sandbox.stop_idle, every=60)
     await service.set_ready(False)
     service.repeat(partial(_probe, service, sandbox), every=300)

@@ -30,7 +30,7 @@ from crewline_git.repositories.origins import Origins
 from crewline_git.repositories.registry import Registry
 from crewline_git.repositories.rpcs import Repositories
 from crewline_git.settings import Settings
-from crewline_git.store.shelf import Shelf
+from crewline_git.store.storage import Storage
 from crewline_git.transfer import Transfers
 
 RESUME_SECONDS = 30
@@ -38,8 +38,8 @@ RESUME_SECONDS = 30
 
 async def wire(service: Service[Settings]) -> None:
     settings, db, gates = service.settings, service.db, service.channel("gates")
-    shelf = Shelf(settings.data_dir / "repositories")
-    await shelf.prepare()
+    storage = Storage(settings.data_dir / "repositories")
+    await storage.prepare()
     session = aiohttp.ClientSession(trust_env=True, cookie_jar=aiohttp.DummyCookieJar())
     web = Web(await service.cleanup.enter_async_context(session))
 
@@ -48,11 +48,11 @@ async def wire(service: Service[Settings]) -> None:
     keyring = Keyring(db, vault, oauth, WorkspaceServiceStub(gates))
     if settings.previous_master_key:
         await keyring.rewrap()
-    registry = Registry(db, shelf, keyring, web)
+    registry = Registry(db, storage, keyring, web)
     approvals = Approvals(ActionServiceStub(gates))
     runner = Runner(db, registry)
     landings = Landings(db, registry, approvals)
-    externals = Externals(shelf, Sources(keyring, web, settings), settings.max_upload_bytes)
+    externals = Externals(storage, Sources(keyring, web, settings), settings.max_upload_bytes)
     origins = Origins(db, registry, runner, externals)
 
     service.serve(connections_pb2.DESCRIPTOR, Connections(db, settings, web, keyring, oauth))

@@ -28,8 +28,8 @@ class Transfers:
         commit = checked_commit(first.commit)
         ref = private_ref(commit if first.submodule else first.keep_as)
         shallow = list(map(checked_commit, first.shallow))
-        shelf, project_id = self.registry.shelf, caller.scope.project_id
-        bare = await (shelf.submodules if first.submodule else shelf.open)(project_id)
+        storage, project_id = self.registry.storage, caller.scope.project_id
+        bare = await (storage.submodules if first.submodule else storage.open)(project_id)
         # A submodule's fetch rewrites the list of shallow commits too.
         async with bare.lock if first.submodule else nullcontext():
             await bundles.receive(bare, _data(first, requests), shallow, self.max_upload_bytes)
@@ -41,7 +41,7 @@ class Transfers:
     ) -> AsyncGenerator[pb.DownloadResponse, None]:
         project_id = caller.scope.project_id
         if request.submodule:
-            bare = await self.registry.shelf.submodules(project_id)
+            bare = await self.registry.storage.submodules(project_id)
             commit = await bare.resolve(checked_commit(request.ref))
         else:
             bare, commit = await self.registry.resolve(project_id, request.ref, fresh=True)
@@ -57,7 +57,7 @@ class Transfers:
 
     async def forget(self, request: pb.ForgetRequest, caller: Caller) -> pb.ForgetResponse:
         refs = [private_ref(name.removesuffix("/")) for name in request.names]
-        await (await self.registry.shelf.open(caller.scope.project_id)).delete_refs(refs)
+        await (await self.registry.storage.open(caller.scope.project_id)).delete_refs(refs)
         return pb.ForgetResponse()
 
     async def list_externals(
@@ -71,25 +71,25 @@ class Transfers:
     async def list_new_lfs_objects(
         self, request: pb.ListNewLfsObjectsRequest, caller: Caller
     ) -> pb.ListNewLfsObjectsResponse:
-        shelf, project_id = self.registry.shelf, caller.scope.project_id
-        bare = await shelf.open(project_id)
+        storage, project_id = self.registry.storage, caller.scope.project_id
+        bare = await storage.open(project_id)
         commit = await bare.resolve(checked_commit(request.commit))
         haves = filter(None, await bare.find(*filter(is_commit, request.haves)))
-        pointers = await new_pointers(bare, shelf.lfs(project_id), commit, *haves)
+        pointers = await new_pointers(bare, storage.lfs(project_id), commit, *haves)
         return pb.ListNewLfsObjectsResponse(oids=[pointer.oid for pointer in pointers])
 
     async def upload_lfs_object(
         self, requests: AsyncIterator[pb.UploadLfsObjectRequest], caller: Caller
     ) -> pb.UploadLfsObjectResponse:
-        first, objects = await anext(requests), self.registry.shelf.lfs(caller.scope.project_id)
-        await self.registry.shelf.open(caller.scope.project_id)
+        first, objects = await anext(requests), self.registry.storage.lfs(caller.scope.project_id)
+        await self.registry.storage.open(caller.scope.project_id)
         await objects.receive(first.oid, _data(first, requests), self.max_upload_bytes)
         return pb.UploadLfsObjectResponse()
 
     async def download_lfs_object(
         self, request: pb.DownloadLfsObjectRequest, caller: Caller
     ) -> AsyncGenerator[pb.DownloadLfsObjectResponse, None]:
-        objects = self.registry.shelf.lfs(caller.scope.project_id)
+        objects = self.registry.storage.lfs(caller.scope.project_id)
         async with aclosing(objects.send(request.oid)) as content:
             async for data in content:
                 yield pb.DownloadLfsObjectResponse(data=data)

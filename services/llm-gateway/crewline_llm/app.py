@@ -25,10 +25,10 @@ from crewline_llm.catalog.rpcs import Catalog
 from crewline_llm.credentials.keyring import Keyring
 from crewline_llm.credentials.rpcs import Credentials
 from crewline_llm.metering import margins
-from crewline_llm.metering.books import Books
 from crewline_llm.metering.bounds import Bounds
 from crewline_llm.metering.calls import Calls
-from crewline_llm.metering.routes import BELL, Routes
+from crewline_llm.metering.ledger import Ledger
+from crewline_llm.metering.routes import TOPIC, Routes
 from crewline_llm.metering.rpcs import Chat
 from crewline_llm.providers import Providers
 from crewline_llm.reports import totals
@@ -61,8 +61,8 @@ async def wire(service: Service[Settings]) -> None:
 
     providers = Providers(stall_seconds=settings.stall_seconds, prices_url=settings.prices_url)
     routes, learned = Routes(db, keyring), margins.Margins(db)
-    books = Books(db, settings.hold_seconds, settings.wait_seconds)
-    calls = Calls(db, routes, Bounds(learned), books, providers)
+    ledger = Ledger(db, settings.hold_seconds, settings.wait_seconds)
+    calls = Calls(db, routes, Bounds(learned), ledger, providers)
     await learned.load()
     service.cleanup.push_async_callback(providers.close)
     service.cleanup.push_async_callback(calls.drain)
@@ -75,8 +75,8 @@ async def wire(service: Service[Settings]) -> None:
     service.serve(reports_pb2.DESCRIPTOR, Reports(db))
     await openai_api.serve(service, calls, settings.http_listen)
 
-    service.repeat(routes.forget, every=3600, bell=BELL)
-    service.repeat(learned.load, every=3600, bell=margins.BELL)
-    service.repeat(books.tend, every=settings.hold_seconds / 4)
+    service.repeat(routes.forget, every=3600, topic=TOPIC)
+    service.repeat(learned.load, every=3600, topic=margins.TOPIC)
+    service.repeat(ledger.tend, every=settings.hold_seconds / 4)
     service.repeat(partial(totals.catch_up, db), every=3)
     REGISTRY.register(LedgerGauges(db))

@@ -18,7 +18,7 @@ from crewline.gates.v1.projects_pb2_grpc import ProjectServiceStub
 from crewline.git.v1.repositories_pb2 import PROVENANCE_ADOPTED
 from crewline_cli import checkout
 from crewline_cli.commands.repo import adopt
-from crewline_cli.delivery.crew import Crew, patiently
+from crewline_cli.delivery.client import ProjectClient, patiently
 from crewline_cli.delivery.ending import attend
 from crewline_cli.delivery.typed import parse_budget, read_argument
 from crewline_cli.errors import CommandError, UsageError
@@ -154,13 +154,13 @@ def create_project(install: Install, name: str) -> Project:
     return patiently(install.stub(ProjectServiceStub).CreateProject, request).project
 
 
-def start(crew: Crew, request: pb.StartDeliveryRequest) -> pb.Delivery:
-    request.project_id, request.request_id = crew.project.id, new_id("req")
-    deliveries = crew.install.stub(DeliveryServiceStub)
+def start(client: ProjectClient, request: pb.StartDeliveryRequest) -> pb.Delivery:
+    request.project_id, request.request_id = client.project.id, new_id("req")
+    deliveries = client.install.stub(DeliveryServiceStub)
     delivery: pb.Delivery = patiently(deliveries.StartDelivery, request).delivery
     merges = delivery.kind != pb.DELIVERY_KIND_PREPARE
     onto = f" · into {delivery.target_branch}" if delivery.target_branch and merges else ""
-    say(f"Project {crew.project.name}{onto} · budget {dollars(delivery.budget_micros)}")
+    say(f"Project {client.project.name}{onto} · budget {dollars(delivery.budget_micros)}")
     return delivery
 
 
@@ -192,9 +192,9 @@ def _deliver(
     for warning in origin.warnings:
         note(f"Warning: {warning}")
     request.target_branch = origin.branch
-    crew = Crew(install, project)
-    after = crew.last_number()
-    attend(crew, start(crew, request), as_json, after)
+    client = ProjectClient(install, project)
+    after = client.last_number()
+    attend(client, start(client, request), as_json, after)
 
 
 def _existing_project(

@@ -44,7 +44,7 @@ from crewline_cli import checkout
 from crewline_cli.commands.deliver import create_project, start
 from crewline_cli.delivery import decisions
 from crewline_cli.delivery.cards import Cards
-from crewline_cli.delivery.crew import Crew
+from crewline_cli.delivery.client import ProjectClient
 from crewline_cli.delivery.decisions import Outcome, Prompt
 from crewline_cli.delivery.ending import INTERRUPTED, document, standing
 from crewline_cli.delivery.following import Follower
@@ -96,25 +96,28 @@ def demo(
     install = connect(None if shared is None or shared.local else Login())
     with _recorded_model(FRAME_SECONDS if interactive() else 0) as url:
         install.workspace = _prepare_workspace(install, url)
-        crew = Crew(install, create_project(install, "link-shortener"))
-        delivery = _deliver(crew, ask=interactive() and not yes)
-    report = build_report(crew, delivery)
+        client = ProjectClient(install, create_project(install, "link-shortener"))
+        delivery = _deliver(client, ask=interactive() and not yes)
+    report = build_report(client, delivery)
     say()
     print_report(report)
     say()
     new_console().print(line((standing(delivery, report), "bold")))
     folder = (
-        folder or Home.current().root / "demo" / f"{crew.project.name}-{delivery.merge_commit[:7]}"
+        folder
+        or Home.current().root / "demo" / f"{client.project.name}-{delivery.merge_commit[:7]}"
     )
-    cloned = checkout.clone(install, crew.project.id, folder)
-    _run_tests(crew, cloned.path)
+    cloned = checkout.clone(install, client.project.id, folder)
+    _run_tests(client, cloned.path)
     say(f"\nThe tests pass in a fresh clone: {cloned.path}")
     if delivery.start_command:
         say(f"  Start it there       {one_line(delivery.start_command)}")
     say("  See how it was made  crewline console")
     say('  Try your own idea    OPENROUTER_API_KEY=… crewline run "IDEA"')
     if as_json:
-        emit(document(crew, delivery, report, ()) | {"workspace": WORKSPACE, "clone": cloned.path})
+        emit(
+            document(client, delivery, report, ()) | {"workspace": WORKSPACE, "clone": cloned.path}
+        )
 
 
 @contextmanager
@@ -175,11 +178,11 @@ def _demo_token(install: Install) -> str:
     return str(install.stub(TokenServiceStub).CreateUserToken(request).secret)
 
 
-def _deliver(crew: Crew, ask: bool) -> pb.Delivery:
+def _deliver(client: ProjectClient, ask: bool) -> pb.Delivery:
     console = new_console()
     request = pb.StartDeliveryRequest(kind=pb.DELIVERY_KIND_RUN, text=IDEA, automatic=True)
-    decide = Prompt(crew, console, suggestion=ANSWER) if ask else _Script(crew)
-    follower = Follower(Cards(crew, console, most_diff_lines=0), start(crew, request), decide)
+    decide = Prompt(client, console, suggestion=ANSWER) if ask else _Script(client)
+    follower = Follower(Cards(client, console, most_diff_lines=0), start(client, request), decide)
     try:
         follower.follow(after=0)
     except KeyboardInterrupt:
@@ -188,9 +191,9 @@ def _deliver(crew: Crew, ask: bool) -> pb.Delivery:
     finally:
         # Without the recording it could never go on.
         if follower.delivery.status != pb.DELIVERY_STATUS_MERGED:
-            cancel = pb.CancelDeliveryRequest(project_id=crew.project.id)
+            cancel = pb.CancelDeliveryRequest(project_id=client.project.id)
             with suppress(CrewlineError):
-                crew.install.stub(DeliveryServiceStub).CancelDelivery(cancel)
+                client.install.stub(DeliveryServiceStub).CancelDelivery(cancel)
     if follower.delivery.status != pb.DELIVERY_STATUS_MERGED:
         raise CommandError(f"The demo ended without a merge. {follower.delivery.reason}".strip())
     return follower.delivery
@@ -200,24 +203,24 @@ def _deliver(crew: Crew, ask: bool) -> pb.Delivery:
 class _Script:
     """The decider that gives the recorded answers."""
 
-    crew: Crew
+    client: ProjectClient
 
     def __call__(self, item: InboxItem) -> Outcome:
         if item.origin:
             return Outcome.LATER
         if item.approve_label:
             say(f"  The demo decides for you: {one_line(item.approve_label)}")
-            decisions.approve(self.crew, item)
+            decisions.approve(self.client, item)
         else:
             say(f"  The demo answers for you: {ANSWER}")
-            decisions.answer(self.crew, item, ANSWER)
+            decisions.answer(self.client, item, ANSWER)
         return Outcome.DECIDED
 
 
-def _run_tests(crew: Crew, clone: Path) -> None:
+def _run_tests(client: ProjectClient, clone: Path) -> None:
     """Outside the sandbox, as a user would: this code ships with Crewline, in the recording."""
-    request = GetProjectRequest(project_id=crew.project.id)
-    project = crew.install.stub(ProjectServiceStub).GetProject(request).project
+    request = GetProjectRequest(project_id=client.project.id)
+    project = client.install.stub(ProjectServiceStub).GetProject(request).project
     say(f"\n$ {one_line(project.settings.test_command)}")
     tests = subprocess.run(
         ["/bin/sh", "-c", project.settings.test_command],

@@ -20,7 +20,7 @@ from crewline.gates.v1.actions_pb2 import (
 from crewline.gates.v1.actions_pb2_grpc import ActionServiceStub
 from crewline_cli.delivery import decisions
 from crewline_cli.delivery.cards import MERGE, SHORT_DIFF_LINES, Cards, merge_diff, merge_pipelines
-from crewline_cli.delivery.crew import Crew, patiently
+from crewline_cli.delivery.client import ProjectClient, patiently
 from crewline_cli.delivery.ending import (
     EXIT_CODES,
     conclude,
@@ -54,14 +54,14 @@ def inbox(
     """List everything that waits for you, each with what you need to decide it."""
     waiting = [_find(item_id, project)] if item_id else _waiting(project)
     if as_json:
-        emit([_document(crew, item) for crew, item in waiting])
+        emit([_document(client, item) for client, item in waiting])
         return
     console = new_console()
-    for index, (crew, item) in enumerate(waiting):
-        if not index or waiting[index - 1][0] != crew:
-            here = sum(other == crew for other, _ in waiting)
-            console.print(line((crew.project.name, "bold"), f": {many(here, 'decision')}"))
-        cards = Cards(crew, console, math.inf if item_id else SHORT_DIFF_LINES)
+    for index, (client, item) in enumerate(waiting):
+        if not index or waiting[index - 1][0] != client:
+            here = sum(other == client for other, _ in waiting)
+            console.print(line((client.project.name, "bold"), f": {many(here, 'decision')}"))
+        cards = Cards(client, console, math.inf if item_id else SHORT_DIFF_LINES)
         cards.show(item)
         cards.show_commands(item)
         console.print()
@@ -82,16 +82,16 @@ def approve(
 
     If your checkout's branch has new commits, the result is first tested on those.
     """
-    crew, item = _find(item_id, project)
+    client, item = _find(item_id, project)
     _require(item, item.approve_label, "approved")
-    after = crew.last_number()
-    while not decisions.approve(crew, item, always):
-        item, after = _tested_again(crew, item, after, as_json), crew.last_number()
+    after = client.last_number()
+    while not decisions.approve(client, item, always):
+        item, after = _tested_again(client, item, after, as_json), client.last_number()
     if item.type == MERGE:
         say(f"Approved: {one_line(item.summary)}")
-        _see_merged(crew, item, after, as_json)
+        _see_merged(client, item, after, as_json)
     else:
-        _confirm(crew, item, "approved", as_json)
+        _confirm(client, item, "approved", as_json)
 
 
 @app.command()
@@ -103,10 +103,10 @@ def deny(
 ) -> None:
     """Refuse something in the inbox."""
     reason = read_argument(reason, "reason")
-    crew, item = _find(item_id, project)
+    client, item = _find(item_id, project)
     _require(item, item.deny_label, "denied")
-    decisions.deny(crew, item, reason)
-    _confirm(crew, item, "denied", as_json)
+    decisions.deny(client, item, reason)
+    _confirm(client, item, "denied", as_json)
 
 
 @app.command()
@@ -118,27 +118,27 @@ def answer(
 ) -> None:
     """Answer an agent's question, or give the amount that an item asks for."""
     text = read_argument(text, "answer")
-    crew, item = _find(item_id, project)
+    client, item = _find(item_id, project)
     _require(item, item.answer_label, "answered")
-    decisions.answer(crew, item, text)
-    _confirm(crew, item, "answered", as_json)
+    decisions.answer(client, item, text)
+    _confirm(client, item, "answered", as_json)
 
 
-def _waiting(name: str | None) -> list[tuple[Crew, InboxItem]]:
+def _waiting(name: str | None) -> list[tuple[ProjectClient, InboxItem]]:
     install = connect()
     projects = [choose_project(install, name)] if name else list_projects(install)
-    crews = [Crew(install, project) for project in projects]
-    return [(crew, item) for crew in crews for item in crew.inbox()]
+    crews = [ProjectClient(install, project) for project in projects]
+    return [(client, item) for client in crews for item in client.inbox()]
 
 
-def _find(item_id: str, project: str | None) -> tuple[Crew, InboxItem]:
+def _find(item_id: str, project: str | None) -> tuple[ProjectClient, InboxItem]:
     found = [each for each in _waiting(project) if each[1].id.lower() == item_id.strip().lower()]
     if not found:
         raise CommandError(
             f"Nothing with the id {item_id!r} waits. `crewline inbox` shows what does."
         )
     if len(found) > 1:
-        names = ", ".join(crew.project.name for crew, _ in found)
+        names = ", ".join(client.project.name for client, _ in found)
         raise UsageError(f"Several projects have a {item_id}. Say which with -p: {names}.")
     return found[0]
 
@@ -151,71 +151,77 @@ def _require(item: InboxItem, label: str, done: str) -> None:
         raise UsageError(f"{item.id} can't be {done}. Use {commands or '`crewline inbox`'}.")
 
 
-def _confirm(crew: Crew, item: InboxItem, decision: str, as_json: bool) -> None:
+def _confirm(client: ProjectClient, item: InboxItem, decision: str, as_json: bool) -> None:
     say(f"{decision.capitalize()}: {one_line(item.summary)}")
-    say(f"`crewline watch {crew.flag}` follows what comes of it.")
+    say(f"`crewline watch {client.flag}` follows what comes of it.")
     if as_json:
-        emit({"id": item.id, "type": item.type, "project": crew.project.name, "decision": decision})
+        emit(
+            {"id": item.id, "type": item.type, "project": client.project.name, "decision": decision}
+        )
 
 
-def _tested_again(crew: Crew, approved: InboxItem, after: int, as_json: bool) -> InboxItem:
+def _tested_again(
+    client: ProjectClient, approved: InboxItem, after: int, as_json: bool
+) -> InboxItem:
     """The merge that takes an overtaken one's place. Exits if that is not what was approved."""
-    _outcome(crew, approved)
-    follower = Follower(Cards(crew, new_console()), crew.delivery(approved.scope.delivery_id))
+    _outcome(client, approved)
+    follower = Follower(Cards(client, new_console()), client.delivery(approved.scope.delivery_id))
     waiting = follow_or_detach(follower, after)
     for item in waiting:
-        if _is_no_news(crew, approved.action.proposal.git_merge, item.action.proposal.git_merge):
+        if _is_no_news(client, approved.action.proposal.git_merge, item.action.proposal.git_merge):
             return item
     say("It hasn't merged: your approval was for the work as it stood before your new commits.")
-    show_waiting(crew, waiting)
-    conclude(crew, follower.delivery, waiting, as_json)
+    show_waiting(client, waiting)
+    conclude(client, follower.delivery, waiting, as_json)
     raise typer.Exit(EXIT_CODES.get(follower.delivery.status, ExitCode.WAITING))
 
 
-def _is_no_news(crew: Crew, old: GitMerge, new: GitMerge) -> bool:
+def _is_no_news(client: ProjectClient, old: GitMerge, new: GitMerge) -> bool:
     def changes(merge: GitMerge) -> list[tuple[str, int, int]]:
-        return [(f.path, f.additions, f.deletions) for f in merge_diff(crew, merge).files]
+        return [(f.path, f.additions, f.deletions) for f in merge_diff(client, merge).files]
 
     same_work = (new.pull_request_id, new.source_commit) == (old.pull_request_id, old.source_commit)
     return same_work and set(new.warnings) <= set(old.warnings) and changes(new) == changes(old)
 
 
-def _see_merged(crew: Crew, item: InboxItem, after: int, as_json: bool) -> None:
-    action = _outcome(crew, item)
+def _see_merged(client: ProjectClient, item: InboxItem, after: int, as_json: bool) -> None:
+    action = _outcome(client, item)
     merged = action.status == ACTION_STATUS_EXECUTED
     if not merged:
         say(f"It hasn't merged. {action.reason}".strip())
-    follower = Follower(Cards(crew, new_console()), crew.delivery(item.scope.delivery_id))
-    waiting = () if merged and _other_tasks_go_on(crew, item) else follow_or_detach(follower, after)
+    follower = Follower(Cards(client, new_console()), client.delivery(item.scope.delivery_id))
+    waiting = (
+        () if merged and _other_tasks_go_on(client, item) else follow_or_detach(follower, after)
+    )
     status = follower.delivery.status
     if merged and status != pb.DELIVERY_STATUS_MERGED:
         say(f"Merged into {one_line(action.proposal.git_merge.target_branch)}.")
-    show_waiting(crew, waiting)
-    conclude(crew, follower.delivery, waiting, as_json)
+    show_waiting(client, waiting)
+    conclude(client, follower.delivery, waiting, as_json)
     raise typer.Exit(ExitCode.DONE if merged else EXIT_CODES.get(status, ExitCode.WAITING))
 
 
-def _outcome(crew: Crew, item: InboxItem) -> Action:
+def _outcome(client: ProjectClient, item: InboxItem) -> Action:
     """The approved action, once it has ended or something that needs the user holds it up."""
-    request = GetActionRequest(project_id=crew.project.id, action_id=item.action.id)
+    request = GetActionRequest(project_id=client.project.id, action_id=item.action.id)
     while True:
-        status = crew.delivery(item.scope.delivery_id).status
-        action = patiently(crew.install.stub(ActionServiceStub).GetAction, request).action
+        status = client.delivery(item.scope.delivery_id).status
+        action = patiently(client.install.stub(ActionServiceStub).GetAction, request).action
         held = status in (pb.DELIVERY_STATUS_BLOCKED, *AT_REST)
         if action.status != ACTION_STATUS_APPROVED or held:
             return action
         time.sleep(SOON_SECONDS)
 
 
-def _other_tasks_go_on(crew: Crew, item: InboxItem) -> bool:
+def _other_tasks_go_on(client: ProjectClient, item: InboxItem) -> bool:
     """As they may where each task has a merge of its own."""
-    request = ListTasksRequest(project_id=crew.project.id, delivery_id=item.scope.delivery_id)
-    tasks = patiently(crew.install.stub(TaskServiceStub).ListTasks, request).tasks
+    request = ListTasksRequest(project_id=client.project.id, delivery_id=item.scope.delivery_id)
+    tasks = patiently(client.install.stub(TaskServiceStub).ListTasks, request).tasks
     return any(t.status != TASK_STATUS_DONE and t.key != item.scope.task_key for t in tasks)
 
 
-def _document(crew: Crew, item: InboxItem) -> dict[str, object]:
-    document = plain(item) | {"project": crew.project.name}
+def _document(client: ProjectClient, item: InboxItem) -> dict[str, object]:
+    document = plain(item) | {"project": client.project.name}
     if item.type == MERGE:
-        document["pipelines"] = merge_pipelines(crew, item.action.proposal.git_merge)
+        document["pipelines"] = merge_pipelines(client, item.action.proposal.git_merge)
     return dict(document)

@@ -12,7 +12,7 @@ from crewline.execution.v1.runs_pb2 import RearmAgentRequest
 from crewline.execution.v1.runs_pb2_grpc import RunServiceStub
 from crewline.execution.v1.timeline_pb2 import WEIGHT_PROGRESS, TimelineFilter
 from crewline_cli.delivery.chat import Chat
-from crewline_cli.delivery.crew import Crew, patiently
+from crewline_cli.delivery.client import ProjectClient, patiently
 from crewline_cli.delivery.ending import attend
 from crewline_cli.delivery.typed import parse_budget, read_argument
 from crewline_cli.output import Json, emit, interactive, one_line, say
@@ -44,13 +44,13 @@ def watch(
     With no terminal, it returns as soon as nothing can move without you. Exits with 0 when merged,
     3 when it waits for you, and 4 when it is blocked.
     """
-    crew = Crew.of(project)
-    delivery = crew.delivery(delivery_id)
-    cap = dollars(crew.cap(delivery.id).limit_micros)
-    say(f"Project {crew.project.name} · {one_line(delivery.title)} · budget {cap}")
+    client = ProjectClient.of(project)
+    delivery = client.delivery(delivery_id)
+    cap = dollars(client.cap(delivery.id).limit_micros)
+    say(f"Project {client.project.name} · {one_line(delivery.title)} · budget {cap}")
     wanted = TimelineFilter(delivery_id=delivery.id, least_weight=WEIGHT_PROGRESS)
-    recent = crew.latest(wanted, RECENT_ENTRIES)
-    attend(crew, delivery, as_json, after=recent[0].number - 1 if recent else 0)
+    recent = client.latest(wanted, RECENT_ENTRIES)
+    attend(client, delivery, as_json, after=recent[0].number - 1 if recent else 0)
 
 
 @app.command()
@@ -69,20 +69,20 @@ def revise(
     A paused delivery stays paused.
     """
     text = read_argument(text, "request")
-    crew = Crew.of(project)
-    after = crew.last_number()
+    client = ProjectClient.of(project)
+    after = client.last_number()
     request = pb.ReviseDeliveryRequest(
-        project_id=crew.project.id,
+        project_id=client.project.id,
         delivery_id=delivery_id,
         text=text,
         task_key=task.strip().upper(),
         request_id=new_id("req"),
     )
-    revised = patiently(crew.install.stub(DeliveryServiceStub).ReviseDelivery, request)
+    revised = patiently(client.install.stub(DeliveryServiceStub).ReviseDelivery, request)
     say(f"Sent {revised.task_key or 'it'} back.")
     if revised.delivery.status == pb.DELIVERY_STATUS_PAUSED:
         say("The delivery stays paused. Its agent reads this once you resume it.")
-    attend(crew, revised.delivery, as_json, after)
+    attend(client, revised.delivery, as_json, after)
 
 
 @app.command()
@@ -103,7 +103,7 @@ def chat(
     """
     message = None if text is None and interactive() else read_argument(text or "-", "message")
     budget_micros = parse_budget(budget)
-    conversation = Chat(Crew.of(project), agent, budget_micros)
+    conversation = Chat(ProjectClient.of(project), agent, budget_micros)
     if message:
         conversation.exchange(message)
     else:
@@ -118,10 +118,10 @@ def pause(
     project: ProjectOption = None, delivery_id: DeliveryOption = "", as_json: Json = False
 ) -> None:
     """Stop the work where it is. Steps that are under way finish, and are kept."""
-    crew = Crew.of(project)
-    request = pb.PauseDeliveryRequest(project_id=crew.project.id, delivery_id=delivery_id)
-    delivery = crew.install.stub(DeliveryServiceStub).PauseDelivery(request).delivery
-    say(f"Paused: {one_line(delivery.title)}\n`crewline resume {crew.flag}` carries on.")
+    client = ProjectClient.of(project)
+    request = pb.PauseDeliveryRequest(project_id=client.project.id, delivery_id=delivery_id)
+    delivery = client.install.stub(DeliveryServiceStub).PauseDelivery(request).delivery
+    say(f"Paused: {one_line(delivery.title)}\n`crewline resume {client.flag}` carries on.")
     if as_json:
         emit(delivery)
 
@@ -131,10 +131,10 @@ def resume(
     project: ProjectOption = None, delivery_id: DeliveryOption = "", as_json: Json = False
 ) -> None:
     """Carry on after a pause, and try again whatever had failed."""
-    crew = Crew.of(project)
-    request = pb.ResumeDeliveryRequest(project_id=crew.project.id, delivery_id=delivery_id)
-    delivery = crew.install.stub(DeliveryServiceStub).ResumeDelivery(request).delivery
-    say(f"Resumed: {one_line(delivery.title)}\n{_how_to_follow(crew)}")
+    client = ProjectClient.of(project)
+    request = pb.ResumeDeliveryRequest(project_id=client.project.id, delivery_id=delivery_id)
+    delivery = client.install.stub(DeliveryServiceStub).ResumeDelivery(request).delivery
+    say(f"Resumed: {one_line(delivery.title)}\n{_how_to_follow(client)}")
     if as_json:
         emit(delivery)
 
@@ -144,14 +144,14 @@ def cancel(
     project: ProjectOption = None, delivery_id: DeliveryOption = "", as_json: Json = False
 ) -> None:
     """End the work without a merge. What was done stays in the repository."""
-    crew = Crew.of(project)
-    request = pb.CancelDeliveryRequest(project_id=crew.project.id, delivery_id=delivery_id)
-    delivery = crew.install.stub(DeliveryServiceStub).CancelDelivery(request).delivery
+    client = ProjectClient.of(project)
+    request = pb.CancelDeliveryRequest(project_id=client.project.id, delivery_id=delivery_id)
+    delivery = client.install.stub(DeliveryServiceStub).CancelDelivery(request).delivery
     say(f"Cancelled: {one_line(delivery.title)}")
     if delivery.status != pb.DELIVERY_STATUS_CANCELLED:
         say("Model calls end now. A command that is running finishes first.")
     if delivery.head_commit:
-        say(f"`crewline diff {crew.flag} --delivery {delivery.id}` shows what was done.")
+        say(f"`crewline diff {client.flag} --delivery {delivery.id}` shows what was done.")
     if as_json:
         emit(delivery)
 
@@ -167,16 +167,16 @@ def unblock(
     as_json: Json = False,
 ) -> None:
     """Let an agent try a blocked task again."""
-    crew = Crew.of(project)
+    client = ProjectClient.of(project)
     request = UnblockTaskRequest(
-        project_id=crew.project.id,
+        project_id=client.project.id,
         key=task.strip().upper(),
         hint=hint and read_argument(hint, "hint"),
         from_scratch=from_scratch,
         request_id=new_id("req"),
     )
-    unblocked = patiently(crew.install.stub(TaskServiceStub).UnblockTask, request).task
-    say(f"Unblocked {unblocked.key}: {one_line(unblocked.title)}\n{_how_to_follow(crew)}")
+    unblocked = patiently(client.install.stub(TaskServiceStub).UnblockTask, request).task
+    say(f"Unblocked {unblocked.key}: {one_line(unblocked.title)}\n{_how_to_follow(client)}")
     if as_json:
         emit(unblocked)
 
@@ -188,13 +188,13 @@ def rearm(
     as_json: Json = False,
 ) -> None:
     """Put a dev agent back to work, after too many of its tasks in a row were blocked."""
-    crew = Crew.of(project)
-    request = RearmAgentRequest(project_id=crew.project.id, agent=agent)
-    rearmed = crew.install.stub(RunServiceStub).RearmAgent(request).agent
-    say(f"{rearmed.name} may claim tasks again.\n{_how_to_follow(crew)}")
+    client = ProjectClient.of(project)
+    request = RearmAgentRequest(project_id=client.project.id, agent=agent)
+    rearmed = client.install.stub(RunServiceStub).RearmAgent(request).agent
+    say(f"{rearmed.name} may claim tasks again.\n{_how_to_follow(client)}")
     if as_json:
         emit(rearmed)
 
 
-def _how_to_follow(crew: Crew) -> str:
-    return f"`crewline watch {crew.flag}` follows the work."
+def _how_to_follow(client: ProjectClient) -> str:
+    return f"`crewline watch {client.flag}` follows the work."

@@ -24,7 +24,7 @@ from crewline_cli import checkout
 from crewline_cli.commands.code import print_diff
 from crewline_cli.commands.steer import DeliveryOption
 from crewline_cli.delivery.cards import MERGE, merge_diff
-from crewline_cli.delivery.crew import Crew
+from crewline_cli.delivery.client import ProjectClient
 from crewline_cli.delivery.diffs import get_diff, print_stat
 from crewline_cli.delivery.text import new_console, print_entry
 from crewline_cli.delivery.transcript import print_transcript
@@ -50,20 +50,20 @@ def clone(
     as_json: Json = False,
 ) -> None:
     """Check out the branch that work is merged into."""
-    crew = Crew.of(project)
+    client = ProjectClient.of(project)
     ref = ""
     if pending:
-        if not (merge := _pending_merge(crew, delivery_id)):
+        if not (merge := _pending_merge(client, delivery_id)):
             raise CommandError(
                 "No merge awaits approval. `crewline watch` shows where the work is."
             )
         ref = merge.result_commit or merge.source_commit
-    cloned = checkout.clone(crew.install, crew.project.id, folder, ref)
+    cloned = checkout.clone(client.install, client.project.id, folder, ref)
     what = cloned.branch or "the commit that awaits approval"
     say(f"Checked out {one_line(what)} ({cloned.commit[:10]}) in {cloned.path}.")
     for warning in cloned.warnings:
         note(f"Warning: {warning}")
-    if start := crew.project.settings.start_command:
+    if start := client.project.settings.start_command:
         say(f"To start it: cd {shlex.quote(str(folder))} && {one_line(start)}")
     if as_json:
         emit(asdict(cloned))
@@ -72,8 +72,8 @@ def clone(
 @app.command()
 def pull(project: ProjectOption = None, as_json: Json = False) -> None:
     """Bring merged work into your checkout: by a fast-forward, or else on a new branch."""
-    crew = Crew.of(project)
-    pulled = checkout.pull(crew.install, crew.project.id)
+    client = ProjectClient.of(project)
+    pulled = checkout.pull(client.install, client.project.id)
     match pulled.outcome:
         case "up_to_date":
             say(f"{pulled.path} has all of the work that has merged for {pulled.branch}.")
@@ -100,16 +100,16 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Show the merge that awaits approval, or else what the newest delivery has changed."""
-    crew = Crew.of(project)
-    if merge := _pending_merge(crew, delivery_id):
-        changes = merge_diff(crew, merge)
+    client = ProjectClient.of(project)
+    if merge := _pending_merge(client, delivery_id):
+        changes = merge_diff(client, merge)
     else:
-        delivery = crew.delivery(delivery_id)
+        delivery = client.delivery(delivery_id)
         merged = delivery.status == DELIVERY_STATUS_MERGED
         if not (head := delivery.head_commit or delivery.merge_commit):
             raise CommandError("No work is on a branch yet. `crewline watch` follows it.")
         note("This has merged." if merged else "This is the work so far. No merge awaits you.")
-        changes = get_diff(crew, delivery.base_commit, head)
+        changes = get_diff(client, delivery.base_commit, head)
     if as_json:
         emit(changes)
     elif stat:
@@ -138,15 +138,15 @@ def log(
     as_json: Json = False,
 ) -> None:
     """Show the project's timeline, or all that an agent read and wrote."""
-    crew = Crew.of(project)
+    client = ProjectClient.of(project)
     if subject:
-        _transcripts(crew, _runs_of(crew, subject, delivery_id), as_json)
+        _transcripts(client, _runs_of(client, subject, delivery_id), as_json)
     elif runs:
-        _list_runs(_all_runs(crew, delivery_id), as_json)
+        _list_runs(_all_runs(client, delivery_id), as_json)
     else:
         weight = WEIGHT_DETAIL if everything else WEIGHT_STEP
         wanted = TimelineFilter(delivery_id=delivery_id, least_weight=weight)
-        entries = crew.latest(wanted, last) if last else crew.entries(wanted)
+        entries = client.latest(wanted, last) if last else client.entries(wanted)
         if as_json:
             emit([_document(entry) for entry in entries])
             return
@@ -157,25 +157,25 @@ def log(
         note("`crewline log AGENT`, or a task's key, shows whole transcripts.")
 
 
-def _pending_merge(crew: Crew, delivery_id: str) -> GitMerge | None:
-    merges = [item for item in crew.inbox(delivery_id) if item.type == MERGE]
+def _pending_merge(client: ProjectClient, delivery_id: str) -> GitMerge | None:
+    merges = [item for item in client.inbox(delivery_id) if item.type == MERGE]
     if len(merges) > 1:
         note(f"{len(merges)} merges await approval. This is {merges[0].id}: {merges[0].summary}")
     return merges[0].action.proposal.git_merge if merges else None
 
 
-def _all_runs(crew: Crew, delivery_id: str) -> list[Run]:
+def _all_runs(client: ProjectClient, delivery_id: str) -> list[Run]:
     if delivery_id:
-        return list(crew.runs(delivery_id))
-    request = ListDeliveriesRequest(project_id=crew.project.id)
-    deliveries = crew.install.stub(DeliveryServiceStub).ListDeliveries(request).deliveries
-    return [run for delivery in reversed(deliveries) for run in crew.runs(delivery.id)]
+        return list(client.runs(delivery_id))
+    request = ListDeliveriesRequest(project_id=client.project.id)
+    deliveries = client.install.stub(DeliveryServiceStub).ListDeliveries(request).deliveries
+    return [run for delivery in reversed(deliveries) for run in client.runs(delivery.id)]
 
 
-def _runs_of(crew: Crew, subject: str, delivery_id: str) -> list[str]:
+def _runs_of(client: ProjectClient, subject: str, delivery_id: str) -> list[str]:
     if subject.startswith("run_"):
         return [subject]
-    runs = _all_runs(crew, delivery_id)
+    runs = _all_runs(client, delivery_id)
     names = {run.id: (run.scope.agent, run.scope.task_key.lower()) for run in runs}
     if found := [run for run, known_as in names.items() if subject.lower() in known_as]:
         return found
@@ -203,10 +203,10 @@ def _list_runs(runs: list[Run], as_json: bool) -> None:
     )
 
 
-def _transcripts(crew: Crew, run_ids: list[str], as_json: bool) -> None:
-    service = crew.install.stub(RunServiceStub)
+def _transcripts(client: ProjectClient, run_ids: list[str], as_json: bool) -> None:
+    service = client.install.stub(RunServiceStub)
     transcripts = [
-        service.GetTranscript(GetTranscriptRequest(project_id=crew.project.id, run_id=run_id))
+        service.GetTranscript(GetTranscriptRequest(project_id=client.project.id, run_id=run_id))
         for run_id in run_ids
     ]
     if as_json:

@@ -18,7 +18,7 @@ from crewline.gates.v1.verdicts_pb2 import (
 from crewline.gates.v1.verdicts_pb2_grpc import VerdictServiceStub
 from crewline.git.v1.code_pb2 import GetDiffResponse
 from crewline_cli.commands.code import print_diff
-from crewline_cli.delivery.crew import Crew, patiently
+from crewline_cli.delivery.client import ProjectClient, patiently
 from crewline_cli.delivery.diffs import changed_lines, get_diff, print_stat
 from crewline_cli.delivery.text import line, quote
 from crewline_cli.documents import enum_word, plain
@@ -33,16 +33,16 @@ SHORT_DIFF_LINES = 300
 _HEADINGS = {"message": " waits for your reply", "terminal": " wants to run a command"}
 
 
-def merge_diff(crew: Crew, merge: GitMerge) -> GetDiffResponse:
-    return get_diff(crew, merge.target_commit, merge.result_commit or merge.source_commit)
+def merge_diff(client: ProjectClient, merge: GitMerge) -> GetDiffResponse:
+    return get_diff(client, merge.target_commit, merge.result_commit or merge.source_commit)
 
 
-def merge_pipelines(crew: Crew, merge: GitMerge) -> list[Pipeline]:
+def merge_pipelines(client: ProjectClient, merge: GitMerge) -> list[Pipeline]:
     pipelines = []
     for pull_request in dict.fromkeys([*merge.included_pull_request_ids, merge.pull_request_id]):
-        request = GetPipelineRequest(project_id=crew.project.id, pull_request_id=pull_request)
+        request = GetPipelineRequest(project_id=client.project.id, pull_request_id=pull_request)
         try:
-            found = patiently(crew.install.stub(VerdictServiceStub).GetPipeline, request)
+            found = patiently(client.install.stub(VerdictServiceStub).GetPipeline, request)
         except CrewlineError as error:
             # The pull request of a delivery's branch passes no gate itself: its parts did.
             if error.reason != REASON_NOT_FOUND:
@@ -54,7 +54,7 @@ def merge_pipelines(crew: Crew, merge: GitMerge) -> list[Pipeline]:
 
 @dataclass(frozen=True)
 class Cards:
-    crew: Crew
+    client: ProjectClient
     console: Console
     most_diff_lines: float = SHORT_DIFF_LINES
     """A longer diff is shown as a list of its files."""
@@ -79,7 +79,7 @@ class Cards:
         value = "USD" if item.asks_amount else "TEXT"
         always = ", ".join(item.action.always_entries)
         # A key such as Q-1 is one project's, and an id such as act_k3v7q2xw5a4m the install's.
-        which = item.id if "_" in item.id else f"{item.id} {self.crew.flag}"
+        which = item.id if "_" in item.id else f"{item.id} {self.client.flag}"
         offers = {
             f"approve {which}": item.approve_label,
             f"approve {which} --always": always and f"And from now on: {always}",
@@ -157,10 +157,10 @@ class Cards:
             "Merges",
             f"{merge.source_commit[:10]} into {merge.target_branch} at {merge.target_commit[:10]}",
         )
-        for pipeline in merge_pipelines(self.crew, merge):
+        for pipeline in merge_pipelines(self.client, merge):
             self._verdicts(pipeline)
         try:
-            self._diff(merge_diff(self.crew, merge))
+            self._diff(merge_diff(self.client, merge))
         except CrewlineError as error:
             self._fact("The diff couldn't be read", error.message, "bold red")
         if merge.warnings:

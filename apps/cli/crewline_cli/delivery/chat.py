@@ -12,7 +12,7 @@ from crewline.execution.v1 import sessions_pb2 as pb
 from crewline.execution.v1.runs_pb2 import RUN_STATE_WAITING, RUN_STATE_WORKING, Run
 from crewline.execution.v1.sessions_pb2_grpc import SessionServiceStub
 from crewline.execution.v1.timeline_pb2 import WEIGHT_PROGRESS, Entry, TimelineFilter
-from crewline_cli.delivery.crew import Crew, patiently
+from crewline_cli.delivery.client import ProjectClient, patiently
 from crewline_cli.delivery.ending import show_waiting
 from crewline_cli.delivery.feed import Feed
 from crewline_cli.delivery.following import LOOK_SECONDS
@@ -31,7 +31,7 @@ HEARTBEAT_SECONDS = 10
 
 @dataclass
 class Chat:
-    crew: Crew
+    client: ProjectClient
     agent: str
     budget_micros: int
     exit_code: ExitCode = field(default=ExitCode.DONE, init=False)
@@ -57,9 +57,9 @@ class Chat:
             return
         wanted = TimelineFilter(session_id=sent.session_id, least_weight=WEIGHT_PROGRESS)
         delivery_id = next(
-            self.crew.entries(TimelineFilter(), sent.number - 1)
+            self.client.entries(TimelineFilter(), sent.number - 1)
         ).event.scope.delivery_id
-        with Feed(self.crew, wanted, sent.number) as feed, shown(self._console) as panel:
+        with Feed(self.client, wanted, sent.number) as feed, shown(self._console) as panel:
             while (run := self._run(delivery_id, sent.run_id)).state == RUN_STATE_WORKING:
                 until = time.monotonic() + LOOK_SECONDS
                 while (left := until - time.monotonic()) > 0:
@@ -68,11 +68,11 @@ class Chat:
                     )
                     self._print(feed.wait(left))
             self._print(feed.catch_up())
-        items = [item for item in self.crew.inbox(delivery_id) if item.scope.agent == self.agent]
-        show_waiting(self.crew, [item for item in items if item.type != "message"])
+        items = [item for item in self.client.inbox(delivery_id) if item.scope.agent == self.agent]
+        show_waiting(self.client, [item for item in items if item.type != "message"])
         if run.state == RUN_STATE_WAITING:
             note(f"{self.agent} waits: {run.activity}")
-            note(f"`crewline watch {self.crew.flag}` follows the work.")
+            note(f"`crewline watch {self.client.flag}` follows the work.")
             self.exit_code = ExitCode.WAITING
 
     def document(self) -> dict[str, object]:
@@ -80,10 +80,10 @@ class Chat:
 
     @property
     def _sessions(self) -> SessionServiceStub:
-        return self.crew.install.stub(SessionServiceStub)
+        return self.client.install.stub(SessionServiceStub)
 
     def _send(self, text: str) -> pb.SendMessageResponse:
-        project_id = self.crew.project.id
+        project_id = self.client.project.id
         request = pb.SendMessageRequest(
             project_id=project_id,
             session_id=self._session_id,
@@ -105,7 +105,7 @@ class Chat:
         return patiently(self._sessions.SendMessage, request)
 
     def _run(self, delivery_id: str, run_id: str) -> Run:
-        return next(run for run in self.crew.runs(delivery_id) if run.id == run_id)
+        return next(run for run in self.client.runs(delivery_id) if run.id == run_id)
 
     def _print(self, entries: list[Entry]) -> None:
         for entry in entries:
@@ -121,7 +121,7 @@ class Chat:
         if self._session_id and time.monotonic() > self._beaten + HEARTBEAT_SECONDS:
             self._beaten = time.monotonic()
             request = pb.HeartbeatRequest(
-                project_id=self.crew.project.id, session_id=self._session_id
+                project_id=self.client.project.id, session_id=self._session_id
             )
             # One that has closed after all is replaced at the next message.
             with suppress(CrewlineError):

@@ -13,7 +13,7 @@ from crewline.gates.v1.actions_pb2 import GitMerge
 from crewline_cli import checkout
 from crewline_cli.commands.code import print_diff
 from crewline_cli.delivery.cards import MERGE, merge_diff
-from crewline_cli.delivery.crew import Crew
+from crewline_cli.delivery.client import ProjectClient
 from crewline_cli.delivery.keyboard import read_text
 from crewline_cli.delivery.text import line
 from crewline_cli.errors import CommandError
@@ -22,25 +22,25 @@ from crewline_cli.output import one_line, say
 from crewline_common.errors import CrewlineError
 
 
-def approve(crew: Crew, item: InboxItem, always: bool = False) -> bool:
+def approve(client: ProjectClient, item: InboxItem, always: bool = False) -> bool:
     """False for a merge that the user's own commits have overtaken. It is then tested again."""
-    holds = item.type != MERGE or not _overtaken(crew, item.action.proposal.git_merge)
-    request = ApproveRequest(project_id=crew.project.id, item_id=item.id, always=always)
+    holds = item.type != MERGE or not _overtaken(client, item.action.proposal.git_merge)
+    request = ApproveRequest(project_id=client.project.id, item_id=item.id, always=always)
     try:
         # An approval is for exact commits, so one that is overtaken only wakes the work.
-        crew.install.stub(InboxServiceStub).Approve(request)
+        client.install.stub(InboxServiceStub).Approve(request)
     except CrewlineError as error:
         if holds or error.reason not in (REASON_NOT_FOUND, REASON_ALREADY_DECIDED):
             raise
     return holds
 
 
-def _overtaken(crew: Crew, merge: GitMerge) -> bool:
-    repository = checkout.repository_of(crew.install, crew.project.id)
+def _overtaken(client: ProjectClient, merge: GitMerge) -> bool:
+    repository = checkout.repository_of(client.install, client.project.id)
     if not repository or repository.url:
         return False
     branch, tested = one_line(merge.target_branch), merge.target_commit[:10]
-    moved = checkout.catch_up(crew.install, crew.project.id, merge.target_branch)
+    moved = checkout.catch_up(client.install, client.project.id, merge.target_branch)
     if moved:
         say(f"Your {branch} has moved on since {tested}, so the result is tested again.")
     elif moved is None and repository.checkout_path:
@@ -48,18 +48,18 @@ def _overtaken(crew: Crew, merge: GitMerge) -> bool:
     return bool(moved)
 
 
-def deny(crew: Crew, item: InboxItem, reason: str) -> None:
-    request = DenyRequest(project_id=crew.project.id, item_id=item.id, reason=reason)
-    crew.install.stub(InboxServiceStub).Deny(request)
+def deny(client: ProjectClient, item: InboxItem, reason: str) -> None:
+    request = DenyRequest(project_id=client.project.id, item_id=item.id, reason=reason)
+    client.install.stub(InboxServiceStub).Deny(request)
 
 
-def answer(crew: Crew, item: InboxItem, text: str) -> None:
-    request = AnswerRequest(project_id=crew.project.id, item_id=item.id)
+def answer(client: ProjectClient, item: InboxItem, text: str) -> None:
+    request = AnswerRequest(project_id=client.project.id, item_id=item.id)
     if item.asks_amount:
         request.amount_micros = parse_usd(text)
     else:
         request.text = text
-    crew.install.stub(InboxServiceStub).Answer(request)
+    client.install.stub(InboxServiceStub).Answer(request)
 
 
 class Outcome(Enum):
@@ -82,7 +82,7 @@ class _DecidedElsewhereError(Exception):
 class Prompt:
     """The decider that asks the person at the terminal."""
 
-    crew: Crew
+    client: ProjectClient
     console: Console
     suggestion: str = ""
     """An answer that Enter alone gives."""
@@ -126,18 +126,18 @@ class Prompt:
     def _act(self, item: InboxItem, key: str, typed: str) -> Outcome | None:
         match key:
             case "y" | "a":
-                approve(self.crew, item, always=key == "a")
+                approve(self.client, item, always=key == "a")
             case "n":
                 merge = item.type == MERGE
                 reason = self._read(item, "What should change? " if merge else "Why not? ")
-                deny(self.crew, item, reason or ("" if merge else NO_REASON))
+                deny(self.client, item, reason or ("" if merge else NO_REASON))
             case "d":
-                print_diff(merge_diff(self.crew, item.action.proposal.git_merge))
+                print_diff(merge_diff(self.client, item.action.proposal.git_merge))
                 return None
             case "l":
                 return Outcome.LATER
             case _ if typed and item.answer_label:
-                answer(self.crew, item, typed)
+                answer(self.client, item, typed)
             case _:
                 self.console.print("Type one of the letters above, and Enter.")
                 return None
@@ -145,7 +145,7 @@ class Prompt:
 
     def _read(self, item: InboxItem, prompt: str) -> str:
         def check_that_it_waits() -> None:
-            if all(each.id != item.id for each in self.crew.inbox(item.scope.delivery_id)):
+            if all(each.id != item.id for each in self.client.inbox(item.scope.delivery_id)):
                 raise _DecidedElsewhereError
 
         return read_text(self.console, prompt, meanwhile=check_that_it_waits)

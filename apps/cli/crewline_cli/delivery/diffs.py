@@ -4,15 +4,15 @@ from rich.console import Console
 
 from crewline.git.v1.code_pb2 import FileChange, GetDiffRequest, GetDiffResponse
 from crewline.git.v1.code_pb2_grpc import CodeServiceStub
-from crewline_cli.delivery.crew import Crew, patiently
+from crewline_cli.delivery.client import ProjectClient, patiently
 from crewline_cli.delivery.text import line
 from crewline_cli.documents import enum_word
 from crewline_cli.spending import many
 
 
-def get_diff(crew: Crew, base: str, head: str, path: str = "") -> GetDiffResponse:
-    request = GetDiffRequest(project_id=crew.project.id, base=base, head=head, path=path)
-    return patiently(crew.install.stub(CodeServiceStub).GetDiff, request)
+def get_diff(client: ProjectClient, base: str, head: str, path: str = "") -> GetDiffResponse:
+    request = GetDiffRequest(project_id=client.project.id, base=base, head=head, path=path)
+    return patiently(client.install.stub(CodeServiceStub).GetDiff, request)
 
 
 def changed_lines(diff: GetDiffResponse) -> int:

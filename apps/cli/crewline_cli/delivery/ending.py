@@ -12,7 +12,7 @@ from crewline.execution.v1.inbox_pb2 import InboxItem
 from crewline.git.v1.repositories_pb2 import GetRepositoryRequest
 from crewline.git.v1.repositories_pb2_grpc import RepositoryServiceStub
 from crewline_cli.delivery.cards import Cards
-from crewline_cli.delivery.crew import Crew, patiently
+from crewline_cli.delivery.client import ProjectClient, patiently
 from crewline_cli.delivery.decisions import Prompt
 from crewline_cli.delivery.following import Follower
 from crewline_cli.delivery.report import Report, build_report, print_report
@@ -31,15 +31,15 @@ EXIT_CODES = {
 }
 
 
-def attend(crew: Crew, delivery: pb.Delivery, as_json: bool, after: int = 0) -> NoReturn:
+def attend(client: ProjectClient, delivery: pb.Delivery, as_json: bool, after: int = 0) -> NoReturn:
     """With a terminal, decisions are asked for as they come."""
     console = new_console()
-    prompt = Prompt(crew, console) if interactive() else None
-    follower = Follower(Cards(crew, console), delivery, prompt)
+    prompt = Prompt(client, console) if interactive() else None
+    follower = Follower(Cards(client, console), delivery, prompt)
     waiting = follow_or_detach(follower, after)
     if not prompt:
-        show_waiting(crew, waiting)
-    conclude(crew, follower.delivery, waiting, as_json)
+        show_waiting(client, waiting)
+    conclude(client, follower.delivery, waiting, as_json)
     raise typer.Exit(EXIT_CODES.get(follower.delivery.status, ExitCode.WAITING))
 
 
@@ -47,24 +47,24 @@ def follow_or_detach(follower: Follower, after: int) -> Sequence[InboxItem]:
     try:
         return follower.follow(after)
     except KeyboardInterrupt:
-        project = follower.crew.flag
+        project = follower.client.flag
         note("\nDetached. The work goes on.")
         note(f"  Come back  crewline watch {project}")
         note(f"  Stop it    crewline pause {project}, or crewline cancel {project}")
         raise typer.Exit(INTERRUPTED) from None
 
 
-def show_waiting(crew: Crew, waiting: Sequence[InboxItem]) -> None:
-    cards = Cards(crew, new_console(), most_diff_lines=0)
+def show_waiting(client: ProjectClient, waiting: Sequence[InboxItem]) -> None:
+    cards = Cards(client, new_console(), most_diff_lines=0)
     for item in waiting:
         cards.show(item)
         cards.show_commands(item)
 
 
 def conclude(
-    crew: Crew, delivery: pb.Delivery, waiting: Sequence[InboxItem], as_json: bool
+    client: ProjectClient, delivery: pb.Delivery, waiting: Sequence[InboxItem], as_json: bool
 ) -> None:
-    report = build_report(crew, delivery)
+    report = build_report(client, delivery)
     say()
     waits = delivery.status in (pb.DELIVERY_STATUS_AWAITING_USER, pb.DELIVERY_STATUS_PAUSED)
     preparing = delivery.kind == pb.DELIVERY_KIND_PREPARE
@@ -74,10 +74,10 @@ def conclude(
         print_report(report)
         say()
     new_console().print(line((standing(delivery, report), "bold")))
-    for label, command in _next_steps(crew, delivery):
+    for label, command in _next_steps(client, delivery):
         say(f"  {label:<11}{one_line(command)}")
     if as_json:
-        emit(document(crew, delivery, report, waiting))
+        emit(document(client, delivery, report, waiting))
 
 
 def standing(delivery: pb.Delivery, report: Report) -> str:
@@ -108,14 +108,14 @@ def standing(delivery: pb.Delivery, report: Report) -> str:
 
 
 def document(
-    crew: Crew, delivery: pb.Delivery, report: Report, waiting: Sequence[InboxItem]
+    client: ProjectClient, delivery: pb.Delivery, report: Report, waiting: Sequence[InboxItem]
 ) -> dict[str, object]:
     paused = delivery.status == pb.DELIVERY_STATUS_PAUSED
     tests = {name: getattr(delivery.tests, name) for name in ("passed", "failed", "skipped")}
     return {
         **({"tests": tests} if delivery.kind == pb.DELIVERY_KIND_PREPARE else {}),
-        "project": crew.project.name,
-        "project_id": crew.project.id,
+        "project": client.project.name,
+        "project_id": client.project.id,
         "delivery_id": delivery.id,
         "status": "awaiting_user" if paused else enum_word(pb.DeliveryStatus, delivery.status),
         "paused": paused,
@@ -130,14 +130,14 @@ def document(
     }
 
 
-def _next_steps(crew: Crew, delivery: pb.Delivery) -> list[tuple[str, str]]:
-    project = crew.flag
+def _next_steps(client: ProjectClient, delivery: pb.Delivery) -> list[tuple[str, str]]:
+    project = client.flag
     match delivery.status:
         case pb.DELIVERY_STATUS_WORKING:
             return [("Follow", f"crewline watch {project}")]
         case pb.DELIVERY_STATUS_MERGED:
-            request = GetRepositoryRequest(project_id=crew.project.id)
-            found = patiently(crew.install.stub(RepositoryServiceStub).GetRepository, request)
+            request = GetRepositoryRequest(project_id=client.project.id)
+            found = patiently(client.install.stub(RepositoryServiceStub).GetRepository, request)
             fetch = "pull" if found.repository.checkout_path else "clone DIR"
             start = [("Start it", delivery.start_command)] if delivery.start_command else []
             return [("Get it", f"crewline {fetch} {project}"), *start]

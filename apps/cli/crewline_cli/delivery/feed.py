@@ -15,20 +15,20 @@ from crewline.execution.v1.timeline_pb2 import (
     TimelineFilter,
 )
 from crewline.execution.v1.timeline_pb2_grpc import TimelineServiceStub
-from crewline_cli.delivery.crew import RETRY_SECONDS, Crew
+from crewline_cli.delivery.client import RETRY_SECONDS, ProjectClient
 from crewline_common.errors import CrewlineError
 
 
 class Feed:
-    def __init__(self, crew: Crew, wanted: TimelineFilter, after: int) -> None:
+    def __init__(self, client: ProjectClient, wanted: TimelineFilter, after: int) -> None:
         self.drafts: Sequence[Draft] = ()
-        self._crew = crew
+        self._client = client
         self._wanted = wanted
         self._after = after
         self._frames: queue.SimpleQueue[FollowTimelineResponse] = queue.SimpleQueue()
         self._closed = threading.Event()
         # A channel of its own, since only closing it ends a read that another thread is in.
-        self._channel = replace(crew.install).channel("execution")
+        self._channel = replace(client.install).channel("execution")
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._listen, args=[self._after], daemon=True).start()
@@ -51,7 +51,7 @@ class Feed:
 
     def catch_up(self) -> list[Entry]:
         """All that has been written by now, however far behind the stream is."""
-        return self._unseen(list(self._crew.entries(self._wanted, self._after)))
+        return self._unseen(list(self._client.entries(self._wanted, self._after)))
 
     def _unseen(self, entries: list[Entry]) -> list[Entry]:
         entries = [entry for entry in entries if entry.number > self._after]
@@ -60,7 +60,7 @@ class Feed:
 
     def _listen(self, after: int) -> None:
         request = FollowTimelineRequest(
-            project_id=self._crew.project.id, filter=self._wanted, after_number=after
+            project_id=self._client.project.id, filter=self._wanted, after_number=after
         )
         while True:
             # A lasting failure shows in the caller's own calls. A closed channel raises ValueError.

@@ -16,7 +16,7 @@ from crewline.execution.v1.timeline_pb2 import (
     TimelineFilter,
 )
 from crewline_cli.delivery.cards import Cards
-from crewline_cli.delivery.crew import Crew
+from crewline_cli.delivery.client import ProjectClient
 from crewline_cli.delivery.decisions import Decider, Outcome
 from crewline_cli.delivery.feed import Feed
 from crewline_cli.delivery.keyboard import forget_typeahead
@@ -53,8 +53,8 @@ class Follower:
     _agents: Table | None = field(default=None, init=False)
 
     @property
-    def crew(self) -> Crew:
-        return self.cards.crew
+    def client(self) -> ProjectClient:
+        return self.cards.client
 
     def follow(self, after: int) -> Sequence[InboxItem]:
         """Prints the timeline from that number on. Returns the items that still wait."""
@@ -62,14 +62,14 @@ class Follower:
         # In a terminal the panel shows each agent's last step.
         weight = WEIGHT_PROGRESS if console.is_interactive else WEIGHT_STEP
         wanted = TimelineFilter(delivery_id=self.delivery.id, least_weight=weight)
-        with Feed(self.crew, wanted, after) as feed, shown(console) as panel:
+        with Feed(self.client, wanted, after) as feed, shown(console) as panel:
             entries: list[Entry] = []
             while True:
                 self._look()
                 self._print(entries)
                 status = self.delivery.status
                 asks = self.decide or status != pb.DELIVERY_STATUS_WORKING
-                items = self.crew.inbox(self.delivery.id) if asks else ()
+                items = self.client.inbox(self.delivery.id) if asks else ()
                 new = [item for item in items if self.decide and item.id not in self._put_off]
                 if status in AT_REST or (
                     status != pb.DELIVERY_STATUS_WORKING and items and not new
@@ -86,16 +86,16 @@ class Follower:
     def _still_stands(self) -> bool:
         """The status was read before the items, and the work may have moved on in between."""
         before = self.delivery.status
-        self.delivery = self.crew.delivery(self.delivery.id)
+        self.delivery = self.client.delivery(self.delivery.id)
         return self.delivery.status == before
 
     def _look(self) -> None:
-        self.delivery = self.crew.delivery(self.delivery.id)
-        spend = self.crew.spend(self.delivery.id)
+        self.delivery = self.client.delivery(self.delivery.id)
+        spend = self.client.spend(self.delivery.id)
         self._spent = cost(spend.total)
         if self.cards.console.is_interactive:
-            runs = self.crew.runs(self.delivery.id)
-            cap = dollars(self.crew.cap(self.delivery.id).limit_micros)
+            runs = self.client.runs(self.delivery.id)
+            cap = dollars(self.client.cap(self.delivery.id).limit_micros)
             elapsed = duration(time.time() - self.delivery.create_time.ToSeconds())
             self._agents = agent_table(runs, spend, self.cards.console.width)
             self._status = f"{elapsed} · {self._spent} of {cap} · Ctrl-C detaches"
@@ -105,7 +105,7 @@ class Follower:
             self._tell_of_activity()
 
     def _tell_of_activity(self) -> None:
-        runs = self.crew.runs(self.delivery.id)
+        runs = self.client.runs(self.delivery.id)
         now = {run.activity for run in runs if run.state == RUN_STATE_WORKING}
         now = {*now, self.delivery.activity} - {""}
         for activity in sorted(now - self._activities):

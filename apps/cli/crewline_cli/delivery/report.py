@@ -8,7 +8,7 @@ from crewline.common.v1.identity_pb2 import ACTOR_KIND_USER
 from crewline.execution.v1.deliveries_pb2 import Delivery
 from crewline.execution.v1.timeline_pb2 import TimelineFilter
 from crewline.llm.v1.reports_pb2 import Spend
-from crewline_cli.delivery.crew import Crew
+from crewline_cli.delivery.client import ProjectClient
 from crewline_cli.delivery.text import duration
 from crewline_cli.output import say, table
 from crewline_cli.spending import many, share
@@ -32,15 +32,15 @@ class Report:
     """Its time is the delivery's from start to end, waits included."""
 
 
-def build_report(crew: Crew, delivery: Delivery) -> Report:
-    spend = crew.spend(delivery.id)
+def build_report(client: ProjectClient, delivery: Delivery) -> Report:
+    spend = client.spend(delivery.id)
     spent = {each.name: each.spend for each in spend.agents}
     busy: dict[str, float] = {}
-    for run in crew.runs(delivery.id):
+    for run in client.runs(delivery.id):
         busy[run.scope.agent] = busy.get(run.scope.agent, 0) + run.busy_seconds
     decisions = Counter(
         entry.event.scope.agent
-        for entry in crew.entries(TimelineFilter(delivery_id=delivery.id, types=DECISIONS))
+        for entry in client.entries(TimelineFilter(delivery_id=delivery.id, types=DECISIONS))
         if entry.event.actor.kind == ACTOR_KIND_USER
     )
     agents = [

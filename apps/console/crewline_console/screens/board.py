@@ -31,9 +31,9 @@ screens = Screens()
 @screens.get(f"{PROJECT}/board")
 async def board(visit: Visit) -> web.Response:
     peers, project_id = visit.peers, visit.project.id
-    standing = await visit.standing()
+    overview = await visit.overview()
     team, devs, tasks, stories, rules, found = await asyncio.gather(
-        read_team(peers, standing.deliveries),
+        read_team(peers, overview.deliveries),
         peers.runs.ListDevAgents(ListDevAgentsRequest(project_id=project_id)),
         peers.tasks.ListTasks(ListTasksRequest(project_id=project_id)),
         peers.stories.ListStories(ListStoriesRequest(project_id=project_id)),
@@ -50,7 +50,7 @@ async def board(visit: Visit) -> web.Response:
     columns[TASK_STATUS_DONE].reverse()
     return await visit.page(
         "board.html",
-        standing=standing,
+        overview=overview,
         team=team,
         tripped=[dev for dev in devs.agents if dev.state == DEV_AGENT_STATE_IDLE_TRIPPED],
         columns=list(columns.values()),

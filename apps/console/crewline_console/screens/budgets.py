@@ -12,8 +12,8 @@ from crewline.gates.v1.tokens_pb2 import ListProjectTokensRequest
 from crewline.llm.v1 import limits_pb2 as pb
 from crewline_common.money import exact_dollars
 from crewline_common.spend import token_name
+from crewline_console.overview import Overview
 from crewline_console.peers import unless
-from crewline_console.standing import Standing
 from crewline_console.visit import PROJECT, WORKSPACE, Screens, Visit
 
 # Each task has two caps, which would bury these. One that is reached comes to the inbox.
@@ -30,11 +30,11 @@ _AS_IT_WAS = pb.LIMIT_POLICY_UNSPECIFIED
 screens = Screens()
 
 
-async def list_limits(visit: Visit, standing: Standing) -> Sequence[pb.Limit]:
+async def list_limits(visit: Visit, overview: Overview) -> Sequence[pb.Limit]:
     """A delivery that has ended has its cap on the page of deliveries."""
     request = pb.ListLimitsRequest(**visit.where, kinds=_LISTED)
     limits = (await visit.peers.limits.ListLimits(request)).limits
-    current = {delivery.id for delivery in standing.deliveries}
+    current = {delivery.id for delivery in overview.deliveries}
     return [
         each for each in limits if each.kind != pb.LIMIT_KIND_DELIVERY or each.subject_id in current
     ]
@@ -68,12 +68,12 @@ async def read_names(visit: Visit) -> dict[str, str]:
 
 @screens.get(f"{PROJECT}/settings/budgets", f"{WORKSPACE}/settings/budgets")
 async def budgets(visit: Visit) -> web.Response:
-    standing = await visit.standing()
-    limits, names = await asyncio.gather(list_limits(visit, standing), read_names(visit))
+    overview = await visit.overview()
+    limits, names = await asyncio.gather(list_limits(visit, overview), read_names(visit))
     kind = pb.LIMIT_KIND_PROJECT if visit.project.id else pb.LIMIT_KIND_WORKSPACE
     own = next((limit for limit in limits if limit.kind == kind), None)
     others = [limit for limit in limits if limit.kind != kind]
-    return await visit.page("budgets.html", standing=standing, own=own, others=others, names=names)
+    return await visit.page("budgets.html", overview=overview, own=own, others=others, names=names)
 
 
 @screens.post(f"{PROJECT}/settings/budgets", f"{WORKSPACE}/settings/budgets")

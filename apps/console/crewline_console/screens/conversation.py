@@ -36,18 +36,18 @@ screens = Screens()
 @screens.get(PROJECT)
 async def conversation(visit: Visit) -> web.Response:
     peers, project_id = visit.peers, visit.project.id
-    standing = await visit.standing()
+    overview = await visit.overview()
     entries, cards, team, rules, questions, repository = await asyncio.gather(
         _entries(visit),
-        cards_of(visit, visit.project, standing),
-        read_team(peers, standing.deliveries),
+        cards_of(visit, visit.project, overview),
+        read_team(peers, overview.deliveries),
         peers.artifacts.ListRules(ListRulesRequest(project_id=project_id)),
         peers.artifacts.ListOpenQuestions(ListOpenQuestionsRequest(project_id=project_id)),
         repository_of(peers, project_id),
     )
     return await visit.page(
         "conversation.html",
-        standing=standing,
+        overview=overview,
         entries=entries,
         has_earlier=len(entries) == PAGE_ENTRIES,
         steps=visit.form.ticked("steps"),

@@ -9,8 +9,8 @@ from crewline.execution.v1 import deliveries_pb2 as pb
 from crewline.git.v1.repositories_pb2 import GetRepositoryRequest, Repository
 from crewline_common.errors import invalid
 from crewline_console.form import Form
+from crewline_console.overview import costs_of
 from crewline_console.peers import Peers, unless
-from crewline_console.standing import costs_of
 from crewline_console.team import read_team
 from crewline_console.visit import PROJECT, Screens, Visit
 
@@ -37,10 +37,10 @@ async def repository_of(peers: Peers, project_id: str) -> Repository | None:
     return found.repository if found else None
 
 
-@screens.get(f"{PROJECT}/standing")
-async def standing(visit: Visit) -> web.Response:
+@screens.get(f"{PROJECT}/overview")
+async def overview(visit: Visit) -> web.Response:
     """For a page on which nothing else changes by itself."""
-    return await visit.page("standing.html")
+    return await visit.page("overview.html")
 
 
 @screens.get(f"{PROJECT}/deliveries")

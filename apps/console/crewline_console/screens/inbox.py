@@ -11,8 +11,8 @@ from crewline.gates.v1.projects_pb2 import Project
 from crewline_common.errors import CrewlineError, invalid, not_found
 from crewline_common.money import exact_dollars
 from crewline_console.cards import Card, cards_of
+from crewline_console.overview import Overview, read_overview
 from crewline_console.screens.projects import list_projects
-from crewline_console.standing import Standing, read_standing
 from crewline_console.visit import PROJECT, WORKSPACE, Screens, Visit
 
 _DONE = {"approve": "Approved", "always": "Approved", "deny": "Denied", "answer": "Answered"}
@@ -23,9 +23,9 @@ screens = Screens()
 @screens.get(f"{PROJECT}/inbox", f"{WORKSPACE}/inbox")
 async def inbox(visit: Visit) -> web.Response:
     if visit.project.id:
-        standing = await _standing(visit, visit.project.id)
-        cards = await cards_of(visit, visit.project, standing)
-        return await visit.page("inbox.html", standing=standing, cards=cards)
+        overview = await _overview(visit, visit.project.id)
+        cards = await cards_of(visit, visit.project, overview)
+        return await visit.page("inbox.html", overview=overview, cards=cards)
     projects = await list_projects(visit, visit.workspace.id)
     found = await asyncio.gather(*(_cards(visit, project) for project in projects))
     cards = [card for cards in found for card in cards]
@@ -39,17 +39,17 @@ async def decide(visit: Visit) -> web.Response:
     keys, decision = visit.form.texts("item"), visit.form.text("decision")
     if not keys or decision not in _DONE:
         raise invalid("Choose at least one item, and what to do with it.")
-    standings: dict[str, Standing] = {}
+    overviews: dict[str, Overview] = {}
     failures: list[CrewlineError] = []
     paused = False
     for key in keys:
         project_id, _, item_id = key.partition("/")
         try:
-            standing = standings.get(project_id) or await _standing(visit, project_id)
-            standings[project_id] = standing
-            item = _waiting(standing, item_id)
+            overview = overviews.get(project_id) or await _overview(visit, project_id)
+            overviews[project_id] = overview
+            item = _waiting(overview, item_id)
             await _decide(visit, decision, project_id, item)
-            paused |= _is_paused(standing, item)
+            paused |= _is_paused(overview, item)
         except CrewlineError as error:
             failures.append(error)
     done = f"{_DONE[decision]} {len(keys) - len(failures)} of {len(keys)}."
@@ -64,29 +64,29 @@ async def decide(visit: Visit) -> web.Response:
     return visit.done(done + " It waits until the delivery is resumed." * paused)
 
 
-async def _standing(visit: Visit, project_id: str) -> Standing:
+async def _overview(visit: Visit, project_id: str) -> Overview:
     """An inbox that can't be read mustn't look empty."""
-    standing = await read_standing(visit.peers, project_id)
-    if standing.outage:
-        raise CrewlineError(REASON_UNAVAILABLE, standing.outage)
-    return standing
+    overview = await read_overview(visit.peers, project_id)
+    if overview.outage:
+        raise CrewlineError(REASON_UNAVAILABLE, overview.outage)
+    return overview
 
 
 async def _cards(visit: Visit, project: Project) -> list[Card]:
-    return await cards_of(visit, project, await _standing(visit, project.id))
+    return await cards_of(visit, project, await _overview(visit, project.id))
 
 
-def _waiting(standing: Standing, item_id: str) -> pb.InboxItem:
-    for item in standing.items:
+def _waiting(overview: Overview, item_id: str) -> pb.InboxItem:
+    for item in overview.items:
         if item.id == item_id:
             return item
     raise not_found("That no longer waits. Someone may have decided it.")
 
 
-def _is_paused(standing: Standing, item: pb.InboxItem) -> bool:
+def _is_paused(overview: Overview, item: pb.InboxItem) -> bool:
     return any(
         each.id == item.scope.delivery_id and each.status == DELIVERY_STATUS_PAUSED
-        for each in standing.deliveries
+        for each in overview.deliveries
     )
 
 

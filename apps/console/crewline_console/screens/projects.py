@@ -20,9 +20,9 @@ from crewline.llm.v1.chat_pb2 import CheckModelRequest
 from crewline.llm.v1.reports_pb2 import GetSummaryRequest
 from crewline_common.errors import CrewlineError, invalid
 from crewline_common.names import name_from_idea, unused
+from crewline_console.overview import read_overview
 from crewline_console.peers import Peers
 from crewline_console.screens.deliveries import delivery_request, repository_of
-from crewline_console.standing import read_standing
 from crewline_console.visit import WORKSPACE, Screens, Visit
 
 # For a forge to send a whole repository.
@@ -55,8 +55,8 @@ async def overview(visit: Visit) -> web.Response:
         peers.reports.GetSummary(GetSummaryRequest(workspace_id=workspace_id)),
         peers.bindings.ResolveBinding(ResolveBindingRequest(workspace_id=workspace_id)),
     )
-    standings = await asyncio.gather(*(read_standing(peers, each.id) for each in projects))
-    rows = list(zip(projects, standings, strict=True))[::-1]
+    overviews = await asyncio.gather(*(read_overview(peers, each.id) for each in projects))
+    rows = list(zip(projects, overviews, strict=True))[::-1]
     return await visit.page("projects.html", rows=rows, summary=summary, default=default.binding)
 
 
@@ -118,7 +118,7 @@ async def _left_by_a_failed_start(visit: Visit, usual_name: str, url: str) -> Pr
         if project.name == (visit.form.text("name") or usual_name):
             repository = await repository_of(visit.peers, project.id)
             same = not repository or (url and _bare(repository.url) == _bare(url))
-            if same and not (await read_standing(visit.peers, project.id)).deliveries:
+            if same and not (await read_overview(visit.peers, project.id)).deliveries:
                 return project
     return None
 

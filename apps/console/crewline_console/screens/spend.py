@@ -25,17 +25,17 @@ async def spend(visit: Visit) -> web.Response:
     days = [first + timedelta(later) for later in range(span)]
     period = pb.Period(first_day=days[0].isoformat())
     whole = visit.role >= least_role("llm.ReportService.GetSpend")
-    standing = await visit.standing()
+    overview = await visit.overview()
     report, limits, projects, keys, names = await asyncio.gather(
         _report(visit, period, whole),
-        list_limits(visit, standing),
+        list_limits(visit, overview),
         list_projects(visit, visit.workspace.id),
         _keys(visit, period, whole),
         read_names(visit),
     )
     return await visit.page(
         "spend.html",
-        standing=standing,
+        overview=overview,
         span=span,
         spans=SPANS,
         whole=whole,

@@ -70,14 +70,14 @@ function receive({ entries, drafts }) {
 }
 
 function refreshLater() {
-  const seconds = document.getElementById("standing")?.dataset.refreshSeconds;
+  const seconds = document.getElementById("overview")?.dataset.refreshSeconds;
   if (seconds && latestAt()) refreshIn(seconds * 1000);
 }
 
 // A page with a large file or diff asks only how the work stands.
 function latestAt() {
   if (formSent || document.querySelector(`main :is(${LIVE})`)) return location.href;
-  return document.getElementById("standing")?.dataset.alone;
+  return document.getElementById("overview")?.dataset.alone;
 }
 
 function refreshIn(milliseconds) {

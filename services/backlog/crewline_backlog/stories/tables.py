@@ -2,19 +2,19 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from crewline.backlog.v1.stories_pb2 import Epic, Story
-from crewline_backlog.backlog import Shelf, shelf_table
+from crewline_backlog.backlog import ItemTable, item_table
 from crewline_backlog.duplicates.titles import folded
 from crewline_backlog.keys import EPIC, STORY
 
-epics = shelf_table(
+epics = item_table(
     "epics",
     Epic,
     sa.Column("folded_title", sa.Text, nullable=False),
     sa.UniqueConstraint("project_id", "folded_title"),
 )
-EPICS = Shelf[Epic](EPIC, epics, lambda epic: {"folded_title": folded(epic.title)})
+EPICS = ItemTable[Epic](EPIC, epics, lambda epic: {"folded_title": folded(epic.title)})
 
-stories = shelf_table(
+stories = item_table(
     "stories",
     Story,
     sa.Column("folded_title", sa.Text, nullable=False),
@@ -24,7 +24,7 @@ stories = shelf_table(
     sa.Column("rule_keys", ARRAY(sa.Text), nullable=False),
     sa.UniqueConstraint("project_id", "folded_title"),
 )
-STORIES = Shelf[Story](
+STORIES = ItemTable[Story](
     STORY,
     stories,
     lambda story: {

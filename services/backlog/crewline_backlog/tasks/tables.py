@@ -5,10 +5,10 @@ from sqlalchemy.dialects.postgresql import ARRAY
 
 from crewline.backlog.v1.tasks_pb2 import Task
 from crewline.common.v1.identity_pb2 import Scope
-from crewline_backlog.backlog import Backlog, Shelf, shelf_table
+from crewline_backlog.backlog import Backlog, ItemTable, item_table
 from crewline_backlog.keys import TASK, number_of
 
-tasks = shelf_table(
+tasks = item_table(
     "tasks",
     Task,
     # Zero for a task that has no story.
@@ -21,7 +21,7 @@ tasks = shelf_table(
     sa.Index("tasks_by_story", "project_id", "story"),
     sa.Index("tasks_to_claim", "project_id", "delivery_id", "module", "status", "number"),
 )
-TASKS = Shelf[Task](
+TASKS = ItemTable[Task](
     TASK,
     tasks,
     lambda task: {

@@ -7,7 +7,7 @@ from pydantic import Field
 from crewline_execution.agents import repository_tools
 from crewline_execution.agents.backlog_view import Backlog, module_text, rule_text
 from crewline_execution.agents.recording import record
-from crewline_execution.analysts.errands import Report, ended
+from crewline_execution.analysts.jobs import Report, ended
 from crewline_execution.runs.agent import Agent
 from crewline_execution.runs.tools import Arguments, Result, Tool, ToolError
 from crewline_execution.runs.turn import Turn

@@ -16,9 +16,9 @@ from crewline_execution.agents.backlog_view import (
 from crewline_execution.agents.handing_off import hand_off, rest_once_handed_off
 from crewline_execution.agents.recording import RECORDING, record
 from crewline_execution.runs.agent import Agent
+from crewline_execution.runs.delegation import delegate
 from crewline_execution.runs.tools import Result, Tool, ToolError
 from crewline_execution.runs.turn import Turn
-from crewline_execution.runs.turns import delegate
 from crewline_execution.text import bullets
 from crewline_execution.workflows.changes.documents import propose_documents
 

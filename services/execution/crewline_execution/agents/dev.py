@@ -44,7 +44,7 @@ class ReportDone(Tool):
     repository's style, a blank line, then what changed and why."""
 
     async def use(self, turn: Turn) -> Result:
-        work, desk = turn.work, turn.desk
+        work, snapshot = turn.work, turn.snapshot
         found = await turn.peers.tasks.GetTask(
             GetTaskRequest(project_id=turn.project_id, key=turn.scope.task_key)
         )
@@ -52,19 +52,19 @@ class ReportDone(Tool):
         # A verdict is for one commit, so work that is reported again unchanged needs a new one.
         again = f"\nRound: {turn.state.reports + 1}" if turn.state.reports else ""
         message = "\n\n".join(filter(None, (subject, body, f"Task: {found.task.key}{again}\n")))
-        parents = list(filter(None, (desk.base, desk.merged)))
+        parents = list(filter(None, (snapshot.base, snapshot.merged)))
         files = await turn.worktree()
         commit, _ = await files.commit(
             message, author_of(turn.agent), parents, kept_name(work, f"{work.id}-done")
         )
-        if not desk.merged and not await work.platform.sandbox.changes(
-            turn.project_id, desk.base, commit
+        if not snapshot.merged and not await work.platform.sandbox.changes(
+            turn.project_id, snapshot.base, commit
         ):
             raise ToolError(
                 "You have changed no file. If nothing needs changing, say so with report_blocked."
             )
         left_out = await files.left_out()
-        tests = await evidence.judge(work, desk.base, commit, desk.merged)
+        tests = await evidence.judge(work, snapshot.base, commit, snapshot.merged)
         if not tests.passed:
             turn.state.refused = Refused(
                 commit=commit,

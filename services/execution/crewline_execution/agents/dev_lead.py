@@ -25,7 +25,7 @@ from crewline_execution.runs.tools import Arguments, Ending, Result, Tool, ToolE
 from crewline_execution.runs.turn import Turn
 from crewline_execution.runs.work import allowed
 from crewline_execution.workflows import caps, repository
-from crewline_execution.workflows.delivering import crew
+from crewline_execution.workflows.delivering import staffing
 from crewline_execution.workflows.environment import preflight
 
 
@@ -67,7 +67,7 @@ class ProposePlan(Tool):
             changes["agents_setup_command"] = plan.setup_command
         if changes:
             await turn.work.change_settings(**changes)
-        await crew.adopt_plan(turn.work, plan)
+        await staffing.adopt_plan(turn.work, plan)
         await turn.work.finish_action(action)
         return Result(
             "The plan is approved, and the dev agents start.", ending=Ending(kind=PART_DONE)
@@ -76,7 +76,7 @@ class ProposePlan(Tool):
     async def _plan(self, turn: Turn) -> ExecutionPlan:
         work, settings = turn.work, await turn.work.settings()
         tasks = Counter(
-            task.module for task in await crew.tasks_of(work) if task.status != TASK_STATUS_DONE
+            task.module for task in await staffing.tasks_of(work) if task.status != TASK_STATUS_DONE
         )
         staffed = {module.name: module for module in self.modules}
         if not tasks:
@@ -129,7 +129,9 @@ class RequestParallelism(Tool):
     reason: str
 
     async def use(self, turn: Turn) -> str:
-        running = sum(task.status in crew.CLAIMED for task in await crew.tasks_of(turn.work))
+        running = sum(
+            task.status in staffing.CLAIMED for task in await staffing.tasks_of(turn.work)
+        )
         wish = Parallelism(area="dev", running=running, requested=self.agents, reason=self.reason)
         action = await _decision(turn, Proposal(parallelize=wish))
         granted = action.proposal.parallelize.requested
@@ -160,7 +162,7 @@ async def _decision(turn: Turn, proposal: Proposal) -> Action:
 async def _cap_for_models(turn: Turn, plan: ExecutionPlan) -> int:
     """Each agent may have a model of its own, and the cap suits the dearest."""
     needs = []
-    for agent in crew.agents_of(plan):
+    for agent in staffing.agents_of(plan):
         async with turn.work.acting_as(roster.agent_actor(agent), agent):
             model = await turn.peers.chat.CheckModel(CheckModelRequest(tools=True))
         needs.append(caps.cap_for_model(model.prices))
@@ -174,7 +176,7 @@ async def _facts(turn: Turn) -> dict[str, Any]:
     return {
         "modules": found.architecture.modules,
         "tasks": [
-            task for task in await crew.tasks_of(turn.work) if task.status != TASK_STATUS_DONE
+            task for task in await staffing.tasks_of(turn.work) if task.status != TASK_STATUS_DONE
         ],
         "settings": await turn.work.settings(),
         "limit": await area_limit(turn.work, "dev"),

@@ -12,9 +12,9 @@ from crewline_common.environments import as_steps
 from crewline_execution.agents import repository_tools
 from crewline_execution.agents.handing_off import hand_off, rest_once_handed_off
 from crewline_execution.runs.agent import Agent
+from crewline_execution.runs.delegation import delegate
 from crewline_execution.runs.tools import Arguments, Ending, Result, Tool, ToolError
 from crewline_execution.runs.turn import Turn
-from crewline_execution.runs.turns import delegate
 from crewline_execution.text import one_line
 from crewline_execution.workflows.artifacts import emit_artifact
 from crewline_execution.workflows.changes.documents import propose_documents

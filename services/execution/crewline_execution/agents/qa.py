@@ -79,7 +79,7 @@ class EmitQaVerdict(Tool):
 
     async def use(self, turn: Turn) -> Result:
         """A verdict with faults goes back once. After that, its stricter reading stands."""
-        report = await testing.known_report(turn.work, turn.desk.checkpoint)
+        report = await testing.known_report(turn.work, turn.snapshot.checkpoint)
         ran = Citations(report.tests if report else ())
         unknown = [test for entry in self.coverage for test in entry.tests if test not in ran]
         faults = [self._contradiction(), ran.correction(unknown)]
@@ -111,7 +111,7 @@ class EmitQaVerdict(Tool):
 
 async def _facts(turn: Turn) -> dict[str, Any]:
     request = GetDiffRequest(
-        project_id=turn.project_id, base=turn.desk.base, head=turn.desk.checkpoint
+        project_id=turn.project_id, base=turn.snapshot.base, head=turn.snapshot.checkpoint
     )
     patches, left_out, room = [], [], DIFF_CHARACTERS
     for file in (await turn.peers.code.GetDiff(request)).files:

@@ -68,13 +68,13 @@ class TryEnvironment(Tool):
         with work.trying(environment):
             if missing := await preflight.missing_toolchain(work):
                 raise ToolError(missing)
-            setup = await hosts.set_up(work, turn.desk.base)
+            setup = await hosts.set_up(work, turn.snapshot.base)
             if changed := [path for path in setup.changed if not _LOCK_FILE.search(path)]:
                 raise ToolError(f"Setup must not change the repository: {', '.join(changed[:10])}.")
             if setup.failure:
                 told, ran = setup.failure, ""
             else:
-                report = await testing.report_on(work, turn.desk.base)
+                report = await testing.report_on(work, turn.snapshot.base)
                 result = testing.describe(report)
                 told = f"On a fresh clone, {result}\n\n{report.output}"
                 ran = result if preflight.tests_ran(report) else ""

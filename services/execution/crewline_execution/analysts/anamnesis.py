@@ -12,7 +12,7 @@ from crewline.common.v1.identity_pb2 import ACTOR_KIND_USER, Scope
 from crewline.execution.v1.analyses_pb2 import ANALYSIS_STATUS_SKIPPED, Analysis
 from crewline_common.database import Database, Row
 from crewline_execution import roster
-from crewline_execution.analysts import errands, signals
+from crewline_execution.analysts import jobs, signals
 from crewline_execution.analysts.psychologist import check_evidence, event_line, settings_of
 from crewline_execution.platform import Platform
 from crewline_execution.runs import instructions
@@ -52,12 +52,12 @@ async def run_due_rounds(platform: Platform) -> None:
 async def run_round(platform: Platform, project_id: str) -> Analysis:
     """A round that doesn't start writes nothing: four of those an hour would bury the timeline."""
     rounds = sa.select(runs).where(
-        runs.c.project_id == project_id, runs.c.kind == errands.KIND, runs.c.agent == NAME
+        runs.c.project_id == project_id, runs.c.kind == jobs.KIND, runs.c.agent == NAME
     )
     seen = 0
     for last in await platform.db.run(rounds.order_by(runs.c.create_time.desc()).limit(1)):
         if not last.finished and last.stage in ("", "analyse"):
-            return errands.running(last.key, last.scope)
+            return jobs.running(last.key, last.scope)
         if not last.finished and last.state["pending"]:
             return _not_started("What the last round proposed still waits in the inbox.")
         seen = last.state["assignment"]["until"]
@@ -71,8 +71,8 @@ async def run_round(platform: Platform, project_id: str) -> Analysis:
         return _not_started("Nobody has said or decided anything since the last round.")
     until, latest = news.popitem()
     scope = Scope(workspace_id=latest.scope.workspace_id, project_id=project_id, agent=NAME)
-    analysis_id = errands.id_for(scope, str(until))
-    return await errands.start_with_own_cap(
+    analysis_id = jobs.id_for(scope, str(until))
+    return await jobs.start_with_own_cap(
         platform, analysis_id, scope, latest.actor, since=seen, until=until
     )
 
@@ -146,8 +146,8 @@ class EmitProficiency(Tool):
             f"{counted(len(self.profiles), 'profile')}, and "
             f"{counted(len(proposals), 'proposal')} for the inbox."
         )
-        report = errands.Report(findings=self.model_dump(include={"profiles"}), proposals=proposals)
-        return errands.ended("completed", summary, report)
+        report = jobs.Report(findings=self.model_dump(include={"profiles"}), proposals=proposals)
+        return jobs.ended("completed", summary, report)
 
 
 class SkipProficiency(Tool):
@@ -156,7 +156,7 @@ class SkipProficiency(Tool):
     reason: str = Field(min_length=1)
 
     async def use(self, turn: Turn) -> Result:
-        return errands.ended("skipped", self.reason)
+        return jobs.ended("skipped", self.reason)
 
 
 async def _facts(turn: Turn) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from crewline_common.database import Database, Row
 from crewline_common.payloads import payload
 from crewline_common.tables import cursors, events
 from crewline_execution import roster
-from crewline_execution.analysts import errands, signals
+from crewline_execution.analysts import jobs, signals
 from crewline_execution.platform import Platform
 from crewline_execution.runs.agent import Agent
 from crewline_execution.runs.tools import Arguments, Result, Tool, ToolError
@@ -58,14 +58,14 @@ async def analyse_newly_closed(platform: Platform) -> None:
 
 async def analyse(platform: Platform, session: Scope, starter: Actor, cause: str) -> Analysis:
     scope = roster.as_agent(session, NAME)
-    analysis_id = errands.id_for(scope, cause)
+    analysis_id = jobs.id_for(scope, cause)
     entries = await _entries(platform.db, scope.session_id)
     if any(signals.analysable(entry.event) for entry in entries):
         depth = signals.depth(len(entries))
-        return await errands.start_with_own_cap(platform, analysis_id, scope, starter, depth=depth)
+        return await jobs.start_with_own_cap(platform, analysis_id, scope, starter, depth=depth)
     async with platform.changing(scope.project_id) as tx:
-        skipped, reason = errands.running(analysis_id, scope), "Nothing happened in the session."
-        return await errands.conclude(tx, skipped, scope, "skipped", reason)
+        skipped, reason = jobs.running(analysis_id, scope), "Nothing happened in the session."
+        return await jobs.conclude(tx, skipped, scope, "skipped", reason)
 
 
 async def _entries(db: Database, session_id: str) -> Sequence[Row]:
@@ -111,8 +111,8 @@ class EmitHypotheses(Tool):
         cited = {number for each in self.hypotheses for number in each.evidence}
         check_evidence(cited, set(await _evidence(turn)))
         summary = f"{counted(len(self.hypotheses), 'finding')} on how the session went."
-        report = errands.Report(findings=self.model_dump() | {"depth": depth})
-        return errands.ended("completed", summary, report)
+        report = jobs.Report(findings=self.model_dump() | {"depth": depth})
+        return jobs.ended("completed", summary, report)
 
 
 async def _facts(turn: Turn) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from crewline_common.payloads import payload
 from crewline_common.tables import events
 from crewline_execution import roster
 from crewline_execution.agents.appsec import MOST_STORIES
-from crewline_execution.analysts import anamnesis, errands, psychologist
+from crewline_execution.analysts import anamnesis, jobs, psychologist
 from crewline_execution.platform import Platform
 from crewline_execution.runs import instructions, queue
 from crewline_execution.runs.tables import runs
@@ -63,8 +63,8 @@ class Analyses:
             session = await lifecycle.get(tx, project_id, request.session_id)
             await conversation.require_open(tx, session.scope)
             scope = roster.as_agent(session.scope, "appsec")
-            analysis_id = errands.id_for(scope, request.request_id or new_id("req"))
-            analysis = await errands.start(tx, analysis_id, scope, {"story_keys": sorted(keys)})
+            analysis_id = jobs.id_for(scope, request.request_id or new_id("req"))
+            analysis = await jobs.start(tx, analysis_id, scope, {"story_keys": sorted(keys)})
         return pb.ModelThreatsResponse(analysis=analysis)
 
     async def get_analysis(
@@ -74,12 +74,12 @@ class Analyses:
         for analysis in await self._ended(caller, events.c.key == request.analysis_id):
             return pb.GetAnalysisResponse(analysis=analysis)
         this = runs.c.key == request.analysis_id
-        for errand in await queue.find(db, here, this, runs.c.kind == errands.KIND):
-            analysis = errands.running(errand.key, errand.scope)
-            if errand.finished and errand.stage != "done":
+        for job in await queue.find(db, here, this, runs.c.kind == jobs.KIND):
+            analysis = jobs.running(job.key, job.scope)
+            if job.finished and job.stage != "done":
                 analysis.status = pb.ANALYSIS_STATUS_FAILED
                 analysis.summary = "The delivery that it belonged to has ended."
-            theirs = this | (runs.c.parent_id == errand.id)
+            theirs = this | (runs.c.parent_id == job.id)
             for held in await queue.find(db, here, theirs, runs.c.ask.is_not(None)):
                 analysis.status, analysis.summary = pb.ANALYSIS_STATUS_BLOCKED, held.ask.summary
             return pb.GetAnalysisResponse(analysis=analysis)
@@ -112,7 +112,7 @@ class Analyses:
 
     async def _ended(self, caller: Caller, *which: queue.Condition) -> list[pb.Analysis]:
         ended = sa.select(events.c.event).where(
-            events.c.project_id == caller.scope.project_id, events.c.type.in_(errands.ENDED), *which
+            events.c.project_id == caller.scope.project_id, events.c.type.in_(jobs.ENDED), *which
         )
         rows = await self.platform.db.run(ended.order_by(events.c.position.desc()).limit(LISTED))
         return [payload(event, pb.Analysis) for (event,) in reversed(rows)]

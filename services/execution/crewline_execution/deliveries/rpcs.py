@@ -16,7 +16,7 @@ from crewline.git.v1.repositories_pb2 import (
 )
 from crewline.llm.v1.chat_pb2 import CheckModelRequest
 from crewline_common.clients import acting_with
-from crewline_common.database import Row, Transaction, ring
+from crewline_common.database import Row, Transaction, notify
 from crewline_common.errors import CrewlineError, invalid, not_found, wrong_state
 from crewline_execution import roster
 from crewline_execution.deliveries import records
@@ -26,7 +26,7 @@ from crewline_execution.deliveries.tables import UNFINISHED, deliveries
 from crewline_execution.platform import Platform
 from crewline_execution.runs import queue
 from crewline_execution.runs.tables import runs
-from crewline_execution.runs.work import CANCEL_BELL
+from crewline_execution.runs.work import CANCEL_TOPIC
 from crewline_execution.sandbox import SandboxUnavailableError
 from crewline_execution.sessions import lifecycle
 from crewline_execution.text import one_line, users_text
@@ -170,7 +170,7 @@ class Deliveries:
                         tx, "delivery.cancelling", delivery, caller.actor, _scope(row, caller)
                     )
                     delivery.reason = reason
-                await ring(tx, CANCEL_BELL)
+                await notify(tx, CANCEL_TOPIC)
                 await queue.wake(tx, runs.c.key == row.id)
         return pb.CancelDeliveryResponse(delivery=await self._now(caller, row.id))
 

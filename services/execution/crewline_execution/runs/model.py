@@ -11,7 +11,7 @@ from crewline.common.v1.errors_pb2 import (
 )
 from crewline.execution.v1.runs_pb2 import Notice
 from crewline.llm.v1 import chat_pb2 as pb
-from crewline_common.database import ring
+from crewline_common.database import notify
 from crewline_common.errors import CrewlineError
 from crewline_execution import roster
 from crewline_execution.runs import history
@@ -224,4 +224,4 @@ class Model:
 
     async def _draft(self, text: str) -> None:
         async with self._turn.work.saving(ends_step=False, draft=text.replace("\0", "")) as tx:
-            await ring(tx, journal.bell(self._turn.project_id))
+            await notify(tx, journal.topic(self._turn.project_id))

@@ -7,11 +7,11 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from crewline.common.v1.identity_pb2 import Scope
-from crewline_common.database import Database, Row, Transaction, ring
+from crewline_common.database import Database, Row, Transaction, notify
 from crewline_common.ids import new_id
 from crewline_execution.runs.tables import mail, runs
 
-BELL = "runs"
+TOPIC = "runs"
 AGENT = "agent"
 
 Condition = sa.ColumnElement[bool]
@@ -38,7 +38,7 @@ async def start(
     run_id = new_id("run")
     new = insert(runs).values(id=run_id, key=key, kind=kind, state=state, parent_id=parent_id)
     await tx.execute(new.values(placed(scope, run_id)).on_conflict_do_nothing())
-    await ring(tx, BELL)
+    await notify(tx, TOPIC)
     return str(await tx.scalar(sa.select(runs.c.id).where(runs.c.key == key)))
 
 
@@ -47,7 +47,7 @@ async def wake(tx: Transaction, *which: Condition) -> None:
     due = sa.case((runs.c.running, runs.c.due), else_=sa.func.now())
     woken = runs.update().where(~runs.c.finished, *which).values(woken=True, due=due)
     if (await tx.execute(woken)).rowcount:
-        await ring(tx, BELL)
+        await notify(tx, TOPIC)
 
 
 async def post(tx: Transaction, run_id: str, text: str, **revision: str) -> None:

@@ -19,7 +19,7 @@ from crewline_execution.runs.work import Work
 from crewline_execution.sandbox import Worktree
 
 
-class Desk(BaseModel):
+class Snapshot(BaseModel):
     """Where an agent's files stand."""
 
     base: str
@@ -51,7 +51,7 @@ class AgentState(BaseModel):
     assignment: dict[str, Any] = {}
     """What whoever started the run wants its prompt and tools to know."""
     step_limit: int | None = None
-    desk: Desk | None = None
+    snapshot: Snapshot | None = None
     calls_this_turn: int = 0
     nudges: int = 0
     reports: int = 0
@@ -118,20 +118,24 @@ class Turn:
                 await tx.execute(messages.insert(), rows)
             yield tx
         self.lines += new
-        if self.ending and self.state.desk:
+        if self.ending and self.state.snapshot:
             await self.work.platform.sandbox.stop(self.work.id)
 
     @property
-    def desk(self) -> Desk:
-        if not self.state.desk:
+    def snapshot(self) -> Snapshot:
+        if not self.state.snapshot:
             raise TypeError(f"{self.agent} has no worktree.")
-        return self.state.desk
+        return self.state.snapshot
 
     async def worktree(self) -> Worktree:
-        desk, environment = self.desk, await self.work.environment()
+        snapshot, environment = self.snapshot, await self.work.environment()
         # At first the files may hold half of a step that was never stored.
         worktree = await self.work.platform.sandbox.worktree(
-            self.work.id, environment, desk.checkpoint, desk.base, desk.kept and not self._has_files
+            self.work.id,
+            environment,
+            snapshot.checkpoint,
+            snapshot.base,
+            snapshot.kept and not self._has_files,
         )
         self._has_files = True
         if 0 <= self.state.command_started < self.work.step:
@@ -142,8 +146,10 @@ class Turn:
         """Makes the files durable. That is most of a step's time, so a call runs beside it."""
         other = asyncio.ensure_future(meanwhile)
         try:
-            if self.desk.kept:
-                self.desk.checkpoint = await worktree.checkpoint(kept_name(self.work, self.work.id))
+            if self.snapshot.kept:
+                self.snapshot.checkpoint = await worktree.checkpoint(
+                    kept_name(self.work, self.work.id)
+                )
         finally:
             await other
 

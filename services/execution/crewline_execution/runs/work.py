@@ -34,7 +34,7 @@ from crewline_execution.timeline.journal import Place, record
 
 LEASE_END = sa.func.now() + sa.bindparam("lease", type_=sa.Interval)
 ENVIRONMENT_KEPT_SECONDS = 10
-CANCEL_BELL = "cancelling"
+CANCEL_TOPIC = "cancelling"
 CANCEL_RECHECK_SECONDS = 2
 
 T = TypeVar("T")
@@ -123,11 +123,11 @@ class Work:
         """For a call that costs money: cancelling the delivery ends it, and parks the run."""
         calling = asyncio.create_task(call)
         cancelling = sa.select(deliveries.c.id).filter_by(id=self.delivery.id, phase="cancelling")
-        with self.platform.db.listen(CANCEL_BELL) as bell:
-            calling.add_done_callback(lambda _: bell.set())
+        with self.platform.db.listen(CANCEL_TOPIC) as listener:
+            calling.add_done_callback(lambda _: listener.set())
             try:
                 while True:
-                    await bell.rung(CANCEL_RECHECK_SECONDS)
+                    await listener.notified(CANCEL_RECHECK_SECONDS)
                     if calling.done():
                         return calling.result()
                     if await self.platform.db.run(cancelling):

@@ -14,7 +14,7 @@ from crewline.common.v1.identity_pb2 import ROLE_DEVELOPER
 from crewline.execution.v1.inbox_pb2 import InboxItem
 from crewline.execution.v1.runs_pb2 import AgentError
 from crewline_common.clients import acting_with
-from crewline_common.database import Row, ring
+from crewline_common.database import Row, notify
 from crewline_common.errors import CrewlineError
 from crewline_common.tracing import continued, tracer
 from crewline_execution.deliveries.tables import deliveries
@@ -184,7 +184,7 @@ class Worker:
                     tx, runs.c.delivery_id == work.delivery.id, runs.c.kind == "delivery"
                 )
             if seconds == 0:
-                await ring(tx, queue.BELL)
+                await notify(tx, queue.TOPIC)
 
 
 def _failure_item(work: Work, failure: Failure) -> InboxItem:

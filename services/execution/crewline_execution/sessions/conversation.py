@@ -9,9 +9,9 @@ from crewline_common.database import Transaction
 from crewline_common.errors import CrewlineError
 from crewline_execution import roster
 from crewline_execution.runs import queue
+from crewline_execution.runs.delegation import start_agent
 from crewline_execution.runs.tables import runs
 from crewline_execution.runs.turn import AgentState
-from crewline_execution.runs.turns import start_agent
 from crewline_execution.sessions import lifecycle
 from crewline_execution.timeline.journal import record
 

@@ -19,7 +19,7 @@ class Place(NamedTuple):
     session_number: int
 
 
-def bell(project_id: str) -> str:
+def topic(project_id: str) -> str:
     return f"timeline {project_id}"
 
 
@@ -42,7 +42,7 @@ _APPEND = (
     .returning(
         timeline.c.number,
         timeline.c.session_number,
-        sa.func.pg_notify(sa.func.current_schema(), sa.bindparam("bell", type_=sa.Text)),
+        sa.func.pg_notify(sa.func.current_schema(), sa.bindparam("topic", type_=sa.Text)),
     )
 )
 
@@ -55,7 +55,7 @@ async def append(tx: Transaction, event: Event, weight: Weight.ValueType | None 
         "type": event.type,
         "weight": weight or weight_of(event),
         "event": event,
-        "bell": bell(event.scope.project_id),
+        "topic": topic(event.scope.project_id),
     }
     number, session_number, _ = (await tx.execute(_APPEND, row)).one()
     return Place(number, session_number)

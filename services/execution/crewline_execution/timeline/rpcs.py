@@ -17,7 +17,7 @@ from crewline_common.database import Database
 from crewline_common.payloads import unpack
 from crewline_common.rpcs import as_caller
 from crewline_execution.peers import Peers
-from crewline_execution.timeline.journal import bell
+from crewline_execution.timeline.journal import topic
 from crewline_execution.timeline.tables import timeline
 from crewline_execution.timeline.wording import text_of
 
@@ -49,7 +49,7 @@ class Timeline:
         page = pb.ListTimelineRequest(filter=request.filter, after_number=request.after_number)
         shown: list[pb.Draft] = []
         end = time.monotonic() + FOLLOW_SECONDS
-        with self.db.listen(bell(project_id)) as news:
+        with self.db.listen(topic(project_id)) as news:
             while time.monotonic() < end and not self.stopping.is_set():
                 entries = await read(self.db, project_id, page)
                 drafts = await self.drafts(project_id, request.filter)
@@ -59,7 +59,7 @@ class Timeline:
                 shown = drafts
                 page.after_number = entries[-1].number if entries else page.after_number
                 if len(entries) < PAGE:
-                    await news.rung(2)
+                    await news.notified(2)
                     await asyncio.sleep(COALESCE_SECONDS)
 
     async def _check_still_a_member(self, project_id: str) -> None:

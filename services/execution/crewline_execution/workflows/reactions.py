@@ -9,9 +9,9 @@ from crewline.common.v1.identity_pb2 import ACTOR_KIND_USER, Scope
 from crewline_common.database import Transaction
 from crewline_common.payloads import payload
 from crewline_execution.runs import queue
+from crewline_execution.runs.delegation import start_agent
 from crewline_execution.runs.tables import runs
 from crewline_execution.runs.turn import AgentState
-from crewline_execution.runs.turns import start_agent
 from crewline_execution.runs.waits import SLOT
 
 

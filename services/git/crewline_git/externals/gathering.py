@@ -16,7 +16,7 @@ from crewline_git.repositories.registry import Repo
 from crewline_git.store.bare import Bare
 from crewline_git.store.lfs import new_pointers
 from crewline_git.store.names import private_ref
-from crewline_git.store.shelf import Shelf
+from crewline_git.store.storage import Storage
 
 MAX_SUBMODULES = 500
 MAX_DEPTH = 8
@@ -27,7 +27,7 @@ PATHS_NAMED = 5
 
 @dataclass(frozen=True)
 class Externals:
-    shelf: Shelf
+    storage: Storage
     sources: Sources
     max_bytes: int
     """For all of one commit's externals together."""
@@ -39,7 +39,7 @@ class Externals:
     async def gather(
         self, scope: Scope, commit: str, url: str, *, offline: bool = False, retry: bool = False
     ) -> ListExternalsResponse:
-        bare = await self.shelf.open(scope.project_id)
+        bare = await self.storage.open(scope.project_id)
         gathering = _Gathering(self, scope, offline, retry, self.max_bytes)
         if await may_have_externals(bare, await bare.resolve(commit)):
             await gathering.add(await read_tree(bare, commit), forge_url_of(url))
@@ -53,7 +53,7 @@ class Externals:
         """Gives the forge the LFS objects of a commit that is about to be pushed there."""
         if not repo.record.url:
             return
-        bare, objects = repo.bare, self.shelf.lfs(repo.scope.project_id)
+        bare, objects = repo.bare, self.storage.lfs(repo.scope.project_id)
         if pointers := await new_pointers(bare, objects, await bare.resolve(commit), "--branches"):
             if "lfs.url" in await config_in(bare, commit, ".lfsconfig"):
                 raise wrong_state(
@@ -97,7 +97,7 @@ class _Gathering:
         )
 
     async def _add_submodule(self, link: Gitlink, url: str, path: str, depth: int) -> None:
-        bare = await self.externals.shelf.submodules(self.scope.project_id)
+        bare = await self.externals.storage.submodules(self.scope.project_id)
         held = any(await bare.find(private_ref(link.commit)))
         if link.optional and not (held or self.offline):
             return
@@ -127,7 +127,7 @@ class _Gathering:
             raise
 
     async def _add_files(self, pointers: dict[str, Pointer], url: str, folder: str) -> None:
-        objects = self.externals.shelf.lfs(self.scope.project_id)
+        objects = self.externals.storage.lfs(self.scope.project_id)
         excess = {path: self._take_room(pointer.size) for path, pointer in pointers.items()}
         lacking = {p for path, p in pointers.items() if not (excess[path] or objects.has(p))}
         failures = {pointer: self._known_failure(pointer.oid) for pointer in lacking}

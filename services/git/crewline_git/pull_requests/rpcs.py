@@ -141,7 +141,7 @@ class PullRequests:
     async def _current(self, project_id: str, *pulls: pb.PullRequest) -> list[pb.PullRequest]:
         """An open pull request's commit is wherever its branch is."""
         still_open = [pull for pull in pulls if pull.state == pb.PULL_REQUEST_STATE_OPEN]
-        bare = await self.registry.shelf.open(project_id)
+        bare = await self.registry.storage.open(project_id)
         tips = await bare.find(*(branch_ref(pull.source_branch) for pull in still_open))
         for pull, tip in zip(still_open, tips, strict=True):
             pull.source_commit = tip or pull.source_commit

@@ -37,7 +37,7 @@ class Origins:
 
     async def create(self, caller: Caller) -> pb.Repository:
         project_id = caller.scope.project_id
-        async with (bare := await self.registry.shelf.open(project_id)).lock:
+        async with (bare := await self.registry.storage.open(project_id)).lock:
             if not await self.registry.find(project_id):
                 await self._register(await self._empty(caller.scope, bare), caller)
             repo = await self.registry.open(project_id)
@@ -53,7 +53,7 @@ class Origins:
         if not (request.url or request.checkout.path):
             raise invalid("Name the URL or the checkout to adopt.")
         project_id, url = caller.scope.project_id, request.url and plain_url(request.url)
-        async with (bare := await self.registry.shelf.open(project_id)).lock:
+        async with (bare := await self.registry.storage.open(project_id)).lock:
             if await self.registry.find(project_id):
                 repo = await self.registry.open(project_id)
                 await self._adopt_again(repo, url, request.checkout, caller)

@@ -21,7 +21,7 @@ from crewline_git.providers.table import FORGES
 from crewline_git.repositories.tables import repositories
 from crewline_git.store.bare import Bare
 from crewline_git.store.names import checked_ref, is_commit, private_ref
-from crewline_git.store.shelf import Shelf
+from crewline_git.store.storage import Storage
 
 DEV, QA = "dev", "qa"
 # How far reading may lag behind a forge.
@@ -70,7 +70,7 @@ _RECORD = [repositories.c[field.name] for field in Repository.DESCRIPTOR.fields]
 @dataclass(frozen=True)
 class Registry:
     db: Database
-    shelf: Shelf
+    storage: Storage
     keyring: Keyring
     web: Web
 
@@ -92,7 +92,7 @@ class Registry:
 
     async def open(self, project_id: str) -> Repo:
         record, scope = await self._existing(project_id)
-        bare = await self.shelf.open(project_id)
+        bare = await self.storage.open(project_id)
         if not record.url:
             return Repo(record, scope, bare, Local(bare))
         access = await self.keyring.access(scope.workspace_id, record.url)
@@ -101,7 +101,7 @@ class Registry:
     @asynccontextmanager
     async def locked(self, project_id: str) -> AsyncIterator[Repo]:
         """For whatever moves a branch. The service is one process, so its own lock is enough."""
-        async with (await self.shelf.open(project_id)).lock:
+        async with (await self.storage.open(project_id)).lock:
             yield await self.open(project_id)
 
     def forge(self, access: Access, bare: Bare) -> Forge:
@@ -111,7 +111,7 @@ class Registry:
         """The commit that a ref means. Only a branch or a tag may need a look at the forge."""
         if ref:
             checked_ref(ref)
-        record, bare = await self.record(project_id), await self.shelf.open(project_id)
+        record, bare = await self.record(project_id), await self.storage.open(project_id)
         ref = ref or record.work_branch
         if record.url and not any(await bare.find(ref if is_commit(ref) else private_ref(ref))):
             await self.mirror(project_id, fresh=fresh)
@@ -119,7 +119,7 @@ class Registry:
 
     async def mirror(self, project_id: str, *, fresh: bool = False) -> None:
         """Unless it must be `fresh`, a recent copy will do, and any copy if the forge is away."""
-        bare = await self.shelf.open(project_id)
+        bare = await self.storage.open(project_id)
         if not fresh and time.monotonic() < bare.mirrored_at + MIRROR_SECONDS:
             return
         bare.mirrored_at = time.monotonic()

@@ -81,7 +81,7 @@ class Repositories:
     ) -> pb.ListBranchesResponse:
         record = await self.registry.record(caller.scope.project_id)
         await self.registry.mirror(record.project_id)
-        bare = await self.registry.shelf.open(record.project_id)
+        bare = await self.registry.storage.open(record.project_id)
         tips = await bare.refs("refs/heads/", MAX_BRANCHES + 1)
         protected = always_protected(record).union(await bare.refs(PROTECTED, MAX_BRANCHES))
         branches = [

@@ -22,9 +22,9 @@ from crewline_common.events import emit
 from crewline_llm.budgets.rules import Tight
 from crewline_llm.catalog import store as catalog
 from crewline_llm.catalog.tables import curation, models
-from crewline_llm.metering.books import Books
 from crewline_llm.metering.bounds import Bounds
 from crewline_llm.metering.failures import FAILURES, Attempts
+from crewline_llm.metering.ledger import Ledger
 from crewline_llm.metering.meter import Meter
 from crewline_llm.metering.pages import Opening
 from crewline_llm.metering.prompts import Prompt
@@ -67,12 +67,12 @@ class Call(NamedTuple):
 
 class Calls:
     def __init__(
-        self, db: Database, routes: Routes, bounds: Bounds, books: Books, providers: Providers
+        self, db: Database, routes: Routes, bounds: Bounds, ledger: Ledger, providers: Providers
     ) -> None:
         self._db = db
         self._routes = routes
         self._bounds = bounds
-        self._books = books
+        self._ledger = ledger
         self._providers = providers
         self._unfinished: set[asyncio.Task[Any]] = set()
 
@@ -149,7 +149,7 @@ class Calls:
                     task.cancel()
         while self._unfinished:
             await asyncio.wait(self._unfinished)
-        await self._books.close()
+        await self._ledger.close()
 
     async def _chat_call(
         self, caller: Caller, request: Json, least_output: int = 0, tentative: bool = False
@@ -182,7 +182,7 @@ class Calls:
         row = Row(row_id, call.payer, model.provider, model.name, credential_id, target.routing)
         bound = self._bounds.of(call.prompt, call.payer.workspace_id, model)
         opening = Opening(row, bound.worst, call.tentative)
-        while isinstance(hold := await self._books.hold(opening), Tight):
+        while isinstance(hold := await self._ledger.hold(opening), Tight):
             await bound.count()
         return Meter(bound, row, hold)
 
@@ -193,7 +193,7 @@ class Calls:
             try:
                 billed = await meter.read(failure)
             finally:
-                await self._books.settle(meter.row, billed=billed)
+                await self._ledger.settle(meter.row, billed=billed)
             await self._routes.keyring.note_failure(meter.row.credential_id, failure)
 
         try:

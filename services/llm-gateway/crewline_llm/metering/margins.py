@@ -6,10 +6,10 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
-from crewline_common.database import Database, Transaction, lock, ring
+from crewline_common.database import Database, Transaction, lock, notify
 from crewline_llm.metering.tables import margins
 
-BELL = "margins"
+TOPIC = "margins"
 KEPT_FOR = timedelta(days=30)
 
 _RECENT = sa.select(margins).where(margins.c.update_time > sa.func.now() - KEPT_FOR)
@@ -65,11 +65,11 @@ class Margins:
                 values = {"margin": margin._asdict(), "update_time": sa.func.now()}
                 upsert = insert(margins).values(place | values)
                 await tx.execute(upsert.on_conflict_do_update(margins.primary_key, set_=values))
-                await ring(tx, BELL)
+                await notify(tx, TOPIC)
         finally:
             self._unsaved.remove(entry)
 
 
 async def forget(tx: Transaction, workspace_id: str, model_id: str) -> None:
     await tx.execute(margins.delete().filter_by(workspace_id=workspace_id, model_id=model_id))
-    await ring(tx, BELL)
+    await notify(tx, TOPIC)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from crewline.common.v1.errors_pb2 import REASON_NO_MODEL_BOUND
 from crewline.common.v1.identity_pb2 import Scope
 from crewline_common.answers import Answers
-from crewline_common.database import Database, Transaction, ring
+from crewline_common.database import Database, Transaction, notify
 from crewline_common.errors import CrewlineError
 from crewline_common.identity import CACHE_SECONDS
 from crewline_llm.bindings import store as bindings
@@ -19,7 +19,7 @@ from crewline_llm.credentials.keyring import Keyring
 from crewline_llm.providers import PROVIDERS, Target
 from crewline_llm.providers.profiles import reasoning_of
 
-BELL = "routes"
+TOPIC = "routes"
 _SUMMARISER = "context-manager"
 _SKIPS = {"unavailable": "is no longer listed", "no_tool_calling": "isn't known to call tools"}
 
@@ -52,7 +52,7 @@ class Routes:
     async def changing(self) -> AsyncIterator[Transaction]:
         """A transaction after which every replica works its routes out again."""
         async with self._db.transaction() as tx:
-            await ring(tx, BELL)
+            await notify(tx, TOPIC)
             yield tx
         await self.forget()
 

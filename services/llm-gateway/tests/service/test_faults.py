@@ -19,7 +19,7 @@ from crewline_common.errors import CrewlineError
 from crewline_common.vault import Vault
 from crewline_llm.budgets.rules import WorstCase
 from crewline_llm.catalog.prices import Prices
-from crewline_llm.metering.books import Books
+from crewline_llm.metering.ledger import Ledger
 from crewline_llm.metering.pages import Opening
 from crewline_llm.metering.rows import Payer, Row
 from crewline_llm.metering.statement import Statement
@@ -249,7 +249,7 @@ class Forgetful(Database):
 
 @pytest.mark.rule("CL-01", "CL-04")
 @pytest.mark.parametrize("seed", range(3))
-async def test_holds_settlements_and_expiry_in_any_order_keep_the_books(
+async def test_holds_settlements_and_expiry_in_any_order_keep_the_ledger(
     gateway, cluster, seed, monkeypatch
 ):
     limit, dice, run = 3000, random.Random(seed), Statement.run
@@ -261,24 +261,24 @@ async def test_holds_settlements_and_expiry_in_any_order_keep_the_books(
         return count
 
     monkeypatch.setattr(Statement, "run", forgetful_run)
-    monkeypatch.setattr("crewline_llm.metering.books.WARY_SECONDS", 0)
+    monkeypatch.setattr("crewline_llm.metering.ledger.WARY_SECONDS", 0)
     gateway.limit(limit / 10**6)
     db = Forgetful(cluster.database_url(FIRST))
     db.dice = dice
-    replicas = [Books(db, lease_seconds=600), Books(db, lease_seconds=600)]
+    replicas = [Ledger(db, lease_seconds=600), Ledger(db, lease_seconds=600)]
     payer = Payer(gateway.workspace.id, gateway.project.id, *[""] * 5, "user", "usr_1", "")
     place = {"project": gateway.project.id}
     expected, dead, prices = {}, [], Prices(0, 10**6)
 
     async def live():
-        books, other = dice.sample(replicas, 2)
+        ledger, other = dice.sample(replicas, 2)
         row, most = Row(unique("use"), payer, "openai", "m"), dice.randint(1, 300)
         fate = dice.choice(["billed", "billed", "unbilled", "expired", "raced", "withdrawn"])
         if fate == "expired":
-            books = Books(db, lease_seconds=600)  # A replica that renews nothing.
-            dead.append(books)
+            ledger = Ledger(db, lease_seconds=600)  # A replica that renews nothing.
+            dead.append(ledger)
         holding = asyncio.ensure_future(
-            books.hold(Opening(row, lambda: WorstCase(prices, 0, most)))
+            ledger.hold(Opening(row, lambda: WorstCase(prices, 0, most)))
         )
         if fate == "withdrawn":
             await asyncio.sleep(0)
@@ -293,14 +293,14 @@ async def test_holds_settlements_and_expiry_in_any_order_keep_the_books(
                 await db.run(sa.text(EXPIRE), {"id": row.id})
             if fate == "expired":
                 await other.tend()
-            await asyncio.gather(other.tend(), books.settle(row, billed=fate != "unbilled"))
+            await asyncio.gather(other.tend(), ledger.settle(row, billed=fate != "unbilled"))
             if fate != "unbilled":
                 exact = row.cost_micros
                 expected[row.id] = {"billed": [exact], "expired": [most]}.get(fate, [exact, most])
 
     await asyncio.gather(*(live() for _ in range(80)))
-    for books in replicas + dead:
-        await books.close()
+    for ledger in replicas + dead:
+        await ledger.close()
     await db.engine.dispose()
 
     written = {row.id: row.usage.cost_micros for row in gateway.rows()}

@@ -18,9 +18,9 @@ from crewline.gates.v1 import verdicts_pb2 as verdicts
 from crewline_common.database import Transaction
 from crewline_execution import roster
 from crewline_execution.deliveries import records
-from crewline_execution.runs import queue, turns
+from crewline_execution.runs import delegation, queue
 from crewline_execution.runs.tables import runs
-from crewline_execution.runs.turn import AgentState, Desk, Refused
+from crewline_execution.runs.turn import AgentState, Refused, Snapshot
 from crewline_execution.runs.waits import (
     RECHECK_SECONDS,
     Wait,
@@ -30,7 +30,7 @@ from crewline_execution.runs.waits import (
 )
 from crewline_execution.text import one_line
 from crewline_execution.workflows import asks, caps, repository
-from crewline_execution.workflows.changes import breaker, descriptions, desks, landing
+from crewline_execution.workflows.changes import breaker, descriptions, landing, snapshots
 from crewline_execution.workflows.changes.change import Change, ChangeFlow
 from crewline_execution.workflows.delivering import smoke
 from crewline_execution.workflows.flow import Stage
@@ -103,15 +103,15 @@ class TaskFlow(ChangeFlow[TaskState]):
     async def _start_afresh(self, hint: str) -> None:
         work, state = self.work, self.state
         if old := state.dev_run:
-            await desks.keep_attempt(work, old, state.attempt + 1)
+            await snapshots.keep_attempt(work, old, state.attempt + 1)
         state.base = (await repository.branch(work, state.target)).commit
         state.attempt, state.returns, state.commit = state.attempt + bool(old), 0, ""
         state.reopened, state.retry, state.refusal, state.overruled = False, "", {}, {}
-        desk = Desk(base=state.base, checkpoint=state.base)
+        snapshot = Snapshot(base=state.base, checkpoint=state.base)
         async with self.moving_to(self.develop) as tx:
             await queue.finish(tx, runs.c.id == old)
-            agent = AgentState(assignment={"hint": hint}, desk=desk)
-            state.dev_run = await turns.start_agent(
+            agent = AgentState(assignment={"hint": hint}, snapshot=snapshot)
+            state.dev_run = await delegation.start_agent(
                 tx, work.request_id("dev"), work.scope, work.scope.agent, agent, work.id
             )
 
@@ -120,12 +120,12 @@ class TaskFlow(ChangeFlow[TaskState]):
         if state.retry and not (hint or work.has_mail):
             retry, state.retry, state.returns = state.retry, "", 0
             return await self.go(getattr(self, retry))
-        desk, told = None, ""
+        snapshot, told = None, ""
         if state.reopened:
             state.reopened = False
             state.base = (await repository.branch(work, state.target)).commit
             state.merge_commit = state.pull_request_id = state.commit = ""
-            desk = Desk(base=state.base, checkpoint=state.base)
+            snapshot = Snapshot(base=state.base, checkpoint=state.base)
             told = "Your task has landed. Your files now hold all of the delivery's work."
         elif not state.refusal:
             told = f"You were stopped: {state.reason}\n{state.diagnosis}"
@@ -134,17 +134,17 @@ class TaskFlow(ChangeFlow[TaskState]):
             told = f"The user says: {hint}"
         state.attempt, state.returns, state.retry, state.refusal = state.attempt + 1, 0, "", {}
         if work.has_mail:
-            return await self._revise(told, desk)
+            return await self._revise(told, snapshot)
         async with self.moving_to(self.develop) as tx:
-            await turns.next_turn(tx, state.dev_run, work.scope, told.strip(), desk)
+            await delegation.next_turn(tx, state.dev_run, work.scope, told.strip(), snapshot)
 
     async def develop(self) -> None:
         state = self.state
-        (ending,) = await turns.endings(self.work, state.dev_run)
+        (ending,) = await delegation.endings(self.work, state.dev_run)
         if ending.kind != CAPPED and await queue.has_mail(self.work.platform.db, state.dev_run):
             # It was sent something during its last step, and hasn't read it.
             async with self.moving_to(self.develop) as tx:
-                await turns.next_turn(tx, state.dev_run, self.work.scope)
+                await delegation.next_turn(tx, state.dev_run, self.work.scope)
         elif ending.kind == DONE:
             data = ending.data
             await self._take(data["commit"], data["subject"], ending.text, data.get("left_out", {}))
@@ -163,10 +163,10 @@ class TaskFlow(ChangeFlow[TaskState]):
     async def _take(
         self, commit: str, subject: str, summary: str, left_out: dict[str, str]
     ) -> None:
-        state, desk = self.state, await turns.desk_of(self.work, self.state.dev_run)
+        state, snapshot = self.state, await delegation.snapshot_of(self.work, self.state.dev_run)
         state.commit, state.summary, state.title = commit, summary, f"{self.key}: {subject}"
-        state.base, state.taken_in = desk.base, desk.merged
-        state.warnings = desks.with_left_out(state.warnings, self.key, left_out)
+        state.base, state.taken_in = snapshot.base, snapshot.merged
+        state.warnings = snapshots.with_left_out(state.warnings, self.key, left_out)
 
     async def on_published(self) -> None:
         await self._move(tasks.TASK_STATUS_IN_REVIEW, self.state.commit)
@@ -197,7 +197,7 @@ class TaskFlow(ChangeFlow[TaskState]):
             card.warnings = [*card.warnings, *([failure.summary] if failure else [])]
         return card
 
-    async def _revise(self, preface: str = "", desk: Desk | None = None) -> None:
+    async def _revise(self, preface: str = "", snapshot: Snapshot | None = None) -> None:
         work, state, letters = self.work, self.state, await self.work.letters()
         text = "\n\n".join([preface, *(letter.text for letter in letters)]).strip()
         outside = next((letter.bring_in for letter in letters if letter.bring_in), "")
@@ -208,37 +208,39 @@ class TaskFlow(ChangeFlow[TaskState]):
                 await work.take(tx, letters)
         else:
             await repository.withdraw_unused(work, "The work is being revised.", run_id=work.id)
-            desk = desk or await turns.desk_of(work, state.dev_run)
+            snapshot = snapshot or await delegation.snapshot_of(work, state.dev_run)
             if outside:
-                text += await desks.merge_into(
-                    work, state.dev_run, desk, work.delivery.base_commit, outside
+                text += await snapshots.merge_into(
+                    work, state.dev_run, snapshot, work.delivery.base_commit, outside
                 )
-                desk.merged = outside
+                snapshot.merged = outside
             state.attempt, state.returns = state.attempt + 1, 0
             await self._move(tasks.TASK_STATUS_IN_PROGRESS)
-            async with self._returning(text, desk) as tx:
+            async with self._returning(text, snapshot) as tx:
                 await work.take(tx, letters)
         work.has_mail = False
 
     async def send_back(self, problem: str, detail: str, bring_in: str = "") -> None:
-        desk = await turns.desk_of(self.work, self.state.dev_run)
+        snapshot = await delegation.snapshot_of(self.work, self.state.dev_run)
         text = f"Your change came back. {problem}\n\n{detail}".strip()
         if bring_in:
-            text += await desks.merge_into(self.work, self.state.dev_run, desk, desk.base, bring_in)
-            desk.base = bring_in
+            text += await snapshots.merge_into(
+                self.work, self.state.dev_run, snapshot, snapshot.base, bring_in
+            )
+            snapshot.base = bring_in
         await self._move(tasks.TASK_STATUS_IN_PROGRESS)
-        async with self._returning(text, desk) as tx:
+        async with self._returning(text, snapshot) as tx:
             await self.work.record(
                 tx, "task.returned", Notice(text=one_line(f"{problem} {detail}", 300))
             )
 
     @asynccontextmanager
-    async def _returning(self, text: str, desk: Desk) -> AsyncIterator[Transaction]:
+    async def _returning(self, text: str, snapshot: Snapshot) -> AsyncIterator[Transaction]:
         self.state.last_return = text
         async with self.moving_to(self.develop) as tx:
             await queue.finish(tx, runs.c.parent_id == self.work.id, runs.c.area == "qa")
             told = f"{text}\n\nWhen that is dealt with, call report_done again."
-            await turns.next_turn(tx, self.state.dev_run, self.work.scope, told, desk)
+            await delegation.next_turn(tx, self.state.dev_run, self.work.scope, told, snapshot)
             yield tx
 
     async def give_up(
@@ -261,11 +263,11 @@ class TaskFlow(ChangeFlow[TaskState]):
         block = tasks.Block(reason=state.reason, diagnosis=state.diagnosis, origin=origin)
         branch = records.branch_of(work.delivery, f"{self.key}-blocked-{state.claims}")
         # Work whose push was denied isn't pushed under another name.
-        if state.blocked_at != self.publish.__name__ and await desks.keep_on_branch(
+        if state.blocked_at != self.publish.__name__ and await snapshots.keep_on_branch(
             work, state.dev_run, work.scope.agent, branch, state.title
         ):
             block.branch = branch
-        elif name := await desks.keep_attempt(work, state.dev_run, state.attempt + 1):
+        elif name := await snapshots.keep_attempt(work, state.dev_run, state.attempt + 1):
             block.diagnosis += f"\n\nThe work so far is kept: `crewline code diff {name}`"
         request = tasks.BlockTaskRequest(
             project_id=self.project_id,
@@ -304,8 +306,8 @@ class TaskFlow(ChangeFlow[TaskState]):
         state, sandbox = self.state, self.work.platform.sandbox
         state.overruled |= dict.fromkeys(state.objections, user)
         if refused := state.refused:
-            desk = await turns.desk_of(self.work, state.dev_run)
-            if await sandbox.changes(self.project_id, refused.commit, desk.checkpoint):
+            snapshot = await delegation.snapshot_of(self.work, state.dev_run)
+            if await sandbox.changes(self.project_id, refused.commit, snapshot.checkpoint):
                 state.hint = "They overruled those failures, so call report_done again."
             else:
                 await self._take(refused.commit, refused.subject, refused.summary, refused.left_out)

@@ -8,19 +8,19 @@ import sqlalchemy as sa
 from crewline.backlog.v1.tasks_pb2 import ReleaseTasksRequest
 from crewline.execution.v1.deliveries_pb2 import DeliveryStatus, TestCounts
 from crewline.git.v1.transfer_pb2 import ForgetRequest
-from crewline_common.database import Row, ring
+from crewline_common.database import Row, notify
 from crewline_execution import roster
 from crewline_execution.deliveries import records
 from crewline_execution.runs import queue
+from crewline_execution.runs.delegation import snapshot_of
 from crewline_execution.runs.tables import runs
-from crewline_execution.runs.turns import desk_of
 from crewline_execution.runs.waits import Wait
 from crewline_execution.runs.work import Work
 from crewline_execution.sessions import lifecycle
 from crewline_execution.workflows import repository
-from crewline_execution.workflows.changes import desks
+from crewline_execution.workflows.changes import snapshots
 
-BELL = "delivery finished"
+TOPIC = "delivery finished"
 
 
 async def release_checkpoints(work: Work) -> None:
@@ -49,15 +49,15 @@ async def _kept(work: Work, change: Row) -> bool:
     """False if its checkpoint is all that holds its work."""
     if change.stage == "publish":
         return False
-    desk = await desk_of(work, change.state["dev_run"])
+    snapshot = await snapshot_of(work, change.state["dev_run"])
     branch = records.branch_of(work.delivery, f"{change.task_key}-unfinished")
     async with work.acting_as(roster.agent_actor(change.agent), change.agent):
-        commit = await desks.keep_on_branch(
+        commit = await snapshots.keep_on_branch(
             work, change.state["dev_run"], change.agent, branch, change.state["title"]
         )
     if commit:
         await work.announce("delivery.warning", f"The work on {change.task_key} is on {branch}.")
-    return bool(commit) or desk.checkpoint == desk.base
+    return bool(commit) or snapshot.checkpoint == snapshot.base
 
 
 async def end(
@@ -81,5 +81,5 @@ async def end(
             await lifecycle.close_if_idle(
                 tx, work.project_id, session_id, f"Its delivery was {phase}."
             )
-        await ring(tx, BELL)
+        await notify(tx, TOPIC)
     raise Wait("", recheck=None)

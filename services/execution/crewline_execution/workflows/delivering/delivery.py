@@ -22,7 +22,7 @@ from crewline_execution.runs.work import HAS_MAIL
 from crewline_execution.sessions import conversation, lifecycle
 from crewline_execution.workflows import asks, evidence, repository
 from crewline_execution.workflows.changes import breaker, descriptions, documents, landing, task
-from crewline_execution.workflows.delivering import closing, crew, smoke
+from crewline_execution.workflows.delivering import closing, smoke, staffing
 from crewline_execution.workflows.delivering.revisions import PREFACE, task_to_revise
 from crewline_execution.workflows.environment import preflight, preparing
 from crewline_execution.workflows.flow import Flow
@@ -101,8 +101,8 @@ class DeliveryFlow(Flow[DeliveryState]):
                 project_id=self.project_id, tasks=[only], request_id=work.request_id("task")
             )
         )
-        await crew.adopt_plan(
-            work, ExecutionPlan(modules=[ExecutionPlan.Module(name=crew.NO_MODULE, agents=1)])
+        await staffing.adopt_plan(
+            work, ExecutionPlan(modules=[ExecutionPlan.Module(name=staffing.NO_MODULE, agents=1)])
         )
         await self.go(self.activate)
 
@@ -146,7 +146,7 @@ class DeliveryFlow(Flow[DeliveryState]):
             await tx.execute(
                 runs.update().where(runs.c.id == work.id).values(queue.placed(work.scope, work.id))
             )
-            agents = ", ".join(crew.agents_of(self.row.plan))
+            agents = ", ".join(staffing.agents_of(self.row.plan))
             await work.record(
                 tx, "execution.activated", Notice(text=f"Dev work starts, with {agents}.")
             )
@@ -162,9 +162,9 @@ class DeliveryFlow(Flow[DeliveryState]):
 
     async def build(self) -> None:
         busy = await self._busy()
-        all_tasks = await crew.dispatch(self.work, self.row.plan, self.state.lands_on)
+        all_tasks = await staffing.dispatch(self.work, self.row.plan, self.state.lands_on)
         left = [each for each in all_tasks if each.status != tasks.TASK_STATUS_DONE]
-        if busy or any(each.status in crew.CLAIMED or each.HasField("block") for each in left):
+        if busy or any(each.status in staffing.CLAIMED or each.HasField("block") for each in left):
             raise Wait("building")
         if left:
             return await self._explain_stall(left)
@@ -202,7 +202,7 @@ class DeliveryFlow(Flow[DeliveryState]):
 
     async def _explain_stall(self, left: Sequence[tasks.Task]) -> None:
         """Tasks wait, and no agent can take one. Something in the inbox must say why."""
-        work, agents = self.work, crew.agents_of(self.row.plan)
+        work, agents = self.work, staffing.agents_of(self.row.plan)
         listing = ListStoriesRequest(
             project_id=self.project_id, delivery_id=self.delivery.id, proposed_ready=True
         )
@@ -312,7 +312,7 @@ class DeliveryFlow(Flow[DeliveryState]):
     @asynccontextmanager
     async def _as_the_crew(self) -> AsyncIterator[None]:
         """The delivery's branch is the dev agents', so they push it and open its pull request."""
-        agent = next(iter(crew.agents_of(self.row.plan)))
+        agent = next(iter(staffing.agents_of(self.row.plan)))
         try:
             async with self.work.acting_as(roster.agent_actor(agent), agent):
                 yield

@@ -20,9 +20,9 @@ from crewline_common.errors import CrewlineError
 from crewline_common.money import dollars
 from crewline_execution import roster
 from crewline_execution.runs import queue
+from crewline_execution.runs.delegation import endings, start_agent
 from crewline_execution.runs.tables import runs
-from crewline_execution.runs.turn import AgentState, Desk
-from crewline_execution.runs.turns import endings, start_agent
+from crewline_execution.runs.turn import AgentState, Snapshot
 from crewline_execution.runs.work import Work
 from crewline_execution.sandbox import TestReport
 from crewline_execution.workflows import asks, caps
@@ -130,7 +130,7 @@ async def start(work: Work, tx: Transaction, preparation: Preparation) -> None:
     scope.task_key = _agents_key(work)
     state = AgentState(
         assignment={"result": preparation.result, "output": preparation.output},
-        desk=Desk(base=base, checkpoint=base, kept=False),
+        snapshot=Snapshot(base=base, checkpoint=base, kept=False),
         environment=preparation.environment,
     )
     key = work.request_id(roster.SETUP)

@@ -6,9 +6,9 @@ from typing import Any
 
 from crewline.gates.v1 import verdicts_pb2 as pb
 from crewline_execution import roster
+from crewline_execution.runs.delegation import endings, start_agent
 from crewline_execution.runs.tools import Ending
-from crewline_execution.runs.turn import AgentState, Desk
-from crewline_execution.runs.turns import endings, start_agent
+from crewline_execution.runs.turn import AgentState, Snapshot
 from crewline_execution.runs.work import Work
 from crewline_execution.workflows import artifacts, evidence
 
@@ -34,10 +34,10 @@ async def review(
     found = await evidence.gather(work, tests)
     told = "\n".join([found.text, *found.other_warnings])
     assignment = {**known, "tests": told, "flags": found.on_the_tests, "test_plan": {}}
-    desk = Desk(base=base, checkpoint=commit, kept=False)
+    snapshot = Snapshot(base=base, checkpoint=commit, kept=False)
 
     async def turns_of(*agents: str) -> dict[str, Ending]:
-        state = AgentState(assignment=assignment, desk=desk)
+        state = AgentState(assignment=assignment, snapshot=snapshot)
         async with work.saving(ends_step=False) as tx:
             ids = [
                 await start_agent(

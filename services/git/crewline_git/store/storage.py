@@ -17,7 +17,7 @@ LEAST_GIT = (2, 38)
 _DEBRIS = ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*", "objects/pack/.tmp-*", "lfs/tmp*")
 
 
-class Shelf:
+class Storage:
     def __init__(self, root: Path) -> None:
         self._root = root.absolute()
         self._open: dict[Path, Bare] = {}

@@ -45,12 +45,12 @@ def patiently(rpc: Callable[[Request], Response], request: Request) -> Response:
 
 
 @dataclass(frozen=True)
-class Crew:
+class ProjectClient:
     install: Install
     project: Project
 
     @classmethod
-    def of(cls, project: str | None) -> "Crew":
+    def of(cls, project: str | None) -> "ProjectClient":
         install = connect()
         return cls(install, choose_project(install, project))
 

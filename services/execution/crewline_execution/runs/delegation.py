@@ -10,7 +10,7 @@ from crewline_execution import roster
 from crewline_execution.runs import queue
 from crewline_execution.runs.tables import runs
 from crewline_execution.runs.tools import Ending
-from crewline_execution.runs.turn import AgentState, Desk, Turn
+from crewline_execution.runs.turn import AgentState, Snapshot, Turn
 from crewline_execution.runs.waits import Wait
 from crewline_execution.runs.work import Work
 
@@ -23,13 +23,13 @@ async def start_agent(
 
 
 async def next_turn(
-    tx: Transaction, run_id: str, scope: Scope, text: str = "", desk: Desk | None = None
+    tx: Transaction, run_id: str, scope: Scope, text: str = "", snapshot: Snapshot | None = None
 ) -> None:
     """Has a run whose turn has ended go on, with its transcript and this text pinned."""
     this = runs.c.id == run_id
     state = AgentState(**(await tx.execute(sa.select(runs.c.state).where(this))).scalar_one())
     state.calls_this_turn = state.nudges = state.repeats = 0
-    state.desk, state.refused = desk or state.desk, None
+    state.snapshot, state.refused = snapshot or state.snapshot, None
     await tx.execute(
         runs.update()
         .where(this)
@@ -47,9 +47,9 @@ async def endings(work: Work, *run_ids: str) -> list[Ending]:
     return [Ending(**found[run_id].ending) for run_id in run_ids]
 
 
-async def desk_of(work: Work, run_id: str) -> Desk:
+async def snapshot_of(work: Work, run_id: str) -> Snapshot:
     (run,) = await queue.find(work.platform.db, runs.c.id == run_id)
-    return Desk(**run.state["desk"])
+    return Snapshot(**run.state["snapshot"])
 
 
 async def delegate(turn: Turn, agent: str, **assignment: Any) -> Ending:

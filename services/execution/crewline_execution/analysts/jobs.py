@@ -1,4 +1,4 @@
-"""An errand has one agent take one turn, records how it ended, and follows up on it."""
+"""An analyst's job has one agent take one turn, records how it ended, and follows up on it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,10 +18,10 @@ from crewline_execution.deliveries import records
 from crewline_execution.deliveries.tables import deliveries
 from crewline_execution.platform import Platform
 from crewline_execution.runs import instructions, queue
+from crewline_execution.runs.delegation import endings, start_agent
 from crewline_execution.runs.tables import runs
 from crewline_execution.runs.tools import Ending, Result
 from crewline_execution.runs.turn import AgentState
-from crewline_execution.runs.turns import endings, start_agent
 from crewline_execution.runs.waits import Wait
 from crewline_execution.runs.work import allowed
 from crewline_execution.sessions import lifecycle
@@ -29,7 +29,7 @@ from crewline_execution.timeline.journal import record
 from crewline_execution.workflows.flow import Flow
 from crewline_execution.workflows.planning import handoffs
 
-KIND = "errand"
+KIND = "job"
 ANALYST_CAP_MICROS = 1_000_000
 _STATUSES = {
     "completed": pb.ANALYSIS_STATUS_COMPLETED,
@@ -45,7 +45,7 @@ ENDED = [f"{start}_{word}" for start in _EVENTS.values() for word in _STATUSES]
 
 
 class Report(BaseModel):
-    """The data of the ending that an errand's agent gives."""
+    """The data of the ending that a job's agent gives."""
 
     findings: dict[str, Any] = {}
     """Fields of the `Analysis`."""
@@ -59,7 +59,7 @@ def ended(kind: str, summary: str, report: Report | None = None) -> Result:
     return Result("Recorded.", ending=Ending(kind=kind, text=summary, data=data))
 
 
-class Errand(BaseModel):
+class JobState(BaseModel):
     assignment: dict[str, Any]
     agent_run: str = ""
     pending: list[str] = []
@@ -67,7 +67,7 @@ class Errand(BaseModel):
 
 
 def id_for(scope: Scope, cause: str) -> str:
-    """The same cause gives the same errand, on any replica."""
+    """The same cause gives the same job, on any replica."""
     return derived_id("anl", f"{scope.project_id} {scope.agent} {cause}")
 
 
@@ -75,7 +75,7 @@ async def start(
     tx: Transaction, analysis_id: str, scope: Scope, assignment: Mapping[str, Any]
 ) -> pb.Analysis:
     await queue.start(
-        tx, KIND, analysis_id, scope, Errand(assignment=dict(assignment)).model_dump()
+        tx, KIND, analysis_id, scope, JobState(assignment=dict(assignment)).model_dump()
     )
     return running(analysis_id, scope)
 
@@ -117,8 +117,8 @@ async def conclude(
     return analysis
 
 
-class ErrandFlow(Flow[Errand]):
-    state_type = Errand
+class JobFlow(Flow[JobState]):
+    state_type = JobState
     first_stage = "begin"
 
     async def begin(self) -> None:

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from crewline.git.v1.transfer_pb2 import UploadRequest
-from crewline_execution.runs.turn import Desk, kept_name
-from crewline_execution.runs.turns import desk_of
+from crewline_execution.runs.delegation import snapshot_of
+from crewline_execution.runs.turn import Snapshot, kept_name
 from crewline_execution.runs.waits import Wait
 from crewline_execution.runs.work import Work
 from crewline_execution.sandbox import SandboxError, Worktree
@@ -15,18 +15,18 @@ from crewline_execution.workflows import repository
 LEFT_OUT_NAMED = 20
 
 
-async def _files(work: Work, run_id: str, desk: Desk) -> Worktree:
+async def _files(work: Work, run_id: str, snapshot: Snapshot) -> Worktree:
     """As they were last stored, whatever an earlier try of this step left on the disk."""
     return await work.platform.sandbox.worktree(
-        run_id, await work.environment(), desk.checkpoint, desk.base, rewind=True
+        run_id, await work.environment(), snapshot.checkpoint, snapshot.base, rewind=True
     )
 
 
-async def merge_into(work: Work, run_id: str, desk: Desk, base: str, other: str) -> str:
-    """Brings another commit's changes to the desk, and says what its agent has to do."""
-    files = await _files(work, run_id, desk)
+async def merge_into(work: Work, run_id: str, snapshot: Snapshot, base: str, other: str) -> str:
+    """Brings another commit's changes to the snapshot, and says what its agent has to do."""
+    files = await _files(work, run_id, snapshot)
     conflicts = await files.merge(base, other)
-    desk.checkpoint = await files.checkpoint(kept_name(work, run_id))
+    snapshot.checkpoint = await files.checkpoint(kept_name(work, run_id))
     if not conflicts:
         return "\n\nThe other work is now in your files, so you can reproduce this."
     return (
@@ -49,18 +49,18 @@ def with_left_out(warnings: Sequence[str], key: str, left_out: Mapping[str, str]
 async def keep_on_branch(work: Work, run_id: str, agent: str, branch: str, title: str) -> str:
     """Pushes unfinished work, and gives its commit. Empty if there is none, or it can't be pushed
     without asking anyone: it then stays in the run's checkpoint alone."""
-    desk = await desk_of(work, run_id)
-    if desk.checkpoint == desk.base:
+    snapshot = await snapshot_of(work, run_id)
+    if snapshot.checkpoint == snapshot.base:
         return ""
     with suppress(repository.DeniedError, SandboxError, Wait):
-        commit, _ = await (await _files(work, run_id, desk)).commit(
+        commit, _ = await (await _files(work, run_id, snapshot)).commit(
             f"{title} (unfinished)",
             repository.author_of(agent),
-            [desk.base],
+            [snapshot.base],
             kept_name(work, work.id),
         )
-        if not await repository.secrets_bound_for_a_forge(work, desk.base, commit):
-            await repository.push(work, branch, commit, desk.base)
+        if not await repository.secrets_bound_for_a_forge(work, snapshot.base, commit):
+            await repository.push(work, branch, commit, snapshot.base)
             return commit
     await repository.withdraw_unused(work, "The work has stopped.", run_id=work.id)
     return ""
@@ -68,10 +68,10 @@ async def keep_on_branch(work: Work, run_id: str, agent: str, branch: str, title
 
 async def keep_attempt(work: Work, run_id: str, attempt: int) -> str:
     """Gives a private name for the work, which outlasts the delivery. Empty if there is none."""
-    desk = await desk_of(work, run_id)
-    if desk.checkpoint == desk.base:
+    snapshot = await snapshot_of(work, run_id)
+    if snapshot.checkpoint == snapshot.base:
         return ""
     name = f"attempts/{work.delivery.id}/{work.scope.task_key}-{attempt}"
-    request = UploadRequest(project_id=work.project_id, commit=desk.checkpoint, keep_as=name)
+    request = UploadRequest(project_id=work.project_id, commit=snapshot.checkpoint, keep_as=name)
     await work.peers.transfer.Upload(iter([request]))
     return name

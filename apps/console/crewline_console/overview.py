@@ -33,7 +33,7 @@ class Costs:
 
 
 @dataclass(frozen=True)
-class Standing:
+class Overview:
     costs: Costs = field(default_factory=Costs)
     """Of every delivery that is unfinished, newest first, or else of the newest."""
     items: Sequence[InboxItem] = ()
@@ -55,7 +55,7 @@ class Standing:
         return [row for row in rows if row in chosen[:count]]
 
 
-async def read_standing(peers: Peers, project_id: str) -> Standing:
+async def read_overview(peers: Peers, project_id: str) -> Overview:
     try:
         costs, inbox = await asyncio.gather(
             _current(peers, project_id),
@@ -64,8 +64,8 @@ async def read_standing(peers: Peers, project_id: str) -> Standing:
     except CrewlineError as error:
         if error.reason != REASON_UNAVAILABLE:
             raise
-        return Standing(outage=error.message)
-    return Standing(costs, inbox.items)
+        return Overview(outage=error.message)
+    return Overview(costs, inbox.items)
 
 
 async def costs_of(peers: Peers, project_id: str, deliveries: Sequence[pb.Delivery]) -> Costs:

@@ -12,7 +12,7 @@ TICKET_SECONDS = 300
 SESSION_SECONDS = 14 * 24 * 3600
 
 
-class Seals:
+class Signer:
     def __init__(self, secret: str) -> None:
         self._secret = secret.encode()
         self._tickets = Fernet(base64.urlsafe_b64encode(self._derive("ticket")))

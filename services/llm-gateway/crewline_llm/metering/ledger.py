@@ -60,7 +60,7 @@ _WRITE = sa.text(f"""
 """)
 
 
-class Books:
+class Ledger:
     def __init__(self, db: Database, lease_seconds: float, wait_seconds: float = 120) -> None:
         self._db = db
         self._lease = timedelta(seconds=lease_seconds)
