@@ -77,7 +77,7 @@ def auto(command, **settings):
     shopt -s extglob globstar; ls !(build)/**/*.py
     awk '/^def /{print FILENAME": "$2}' a.py; sed -i '/debug/d;s|../a|../b|' a.py
     perl -ne '/home/ and print' a.txt
-    ln -s ../shared web/shared
+    ln -s ../common web/common
     exec 3<>/dev/tcp/localhost/5432; echo done >&2
     ls "unclosed
     ls /usr/include /

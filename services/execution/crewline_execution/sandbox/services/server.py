@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from string import Template
@@ -20,7 +21,7 @@ class Steps:
     after: str = ":"
 
 
-class Server:
+class Server(ABC):
     default_port: ClassVar[int] = 0
     programs: ClassVar[tuple[str, ...]] = ()
     """What an image's command may start with."""
@@ -36,8 +37,8 @@ class Server:
         """What isn't as it was declared."""
         return []
 
-    def steps(self, programs: Path, folder: str) -> Steps:
-        raise NotImplementedError
+    @abstractmethod
+    def steps(self, programs: Path, folder: str) -> Steps: ...
 
     def variable(self, *names: str) -> str:
         """The first that is set."""
