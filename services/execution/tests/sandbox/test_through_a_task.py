@@ -63,7 +63,7 @@ def test_an_agent_works_within_the_projects_settings_and_the_boundary(job, model
     assert read.startswith("Error:")
     assert "Connection refused" in fetched
     assert long.startswith("1\n2\n")
-    assert long.endswith("9999\n10000")
+    assert "9999\n10000\n\n[The output is kept in /tmp/" in long
     assert "48894 bytes and is cut here to 2000" in long
     assert job.payloads("tool.result")[3].raw_bytes == 48894
     assert slow.startswith("so far\n")
