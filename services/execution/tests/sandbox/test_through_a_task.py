@@ -47,7 +47,7 @@ def test_an_agent_works_within_the_projects_settings_and_the_boundary(job, model
         terminal(f"{FETCH} http://{mirror}/library again 2>&1 | tail -1"),
         terminal("seq 10000"),
         terminal("echo so far; sleep 600 & sleep 600", timeout_seconds=1),
-        terminal("echo 2.0 >library; mkdir dist; touch dist/bundle.js"),
+        terminal("echo 2.0 >library; mkdir .cache; touch .cache/bundle.js"),
     ]
     model.script(steps, [write(), DONE], agent="dev-*")
     model.script(APPROVE, agent="qa-*")
