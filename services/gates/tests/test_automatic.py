@@ -59,6 +59,7 @@ def auto(command, **settings):
     declare -A seen=([a]=1); unset seen
     python app.py & pid=$!; trap 'kill $pid' EXIT; sleep 1; curl -s localhost:8000/api/v1
     PY=.venv/bin/python; $PY -m pytest
+    out=build; rm -rf $out/*; sh -c "date > $out/home"
     ${PYTHON:-python3} -m pytest -k deploy
     "$(npm bin)/jest" --ci
     $(which python3) --version
@@ -158,6 +159,9 @@ WRAPPED = r"""
     time { CMD; }
     timeout $limit CMD
     $TRACE CMD
+    [ -f dry ] && run=echo; $run CMD
+    (prefix=arm-); ${prefix}CMD
+    x=echo true; c="CMD"; timeout 5 $x $c
     coproc { CMD; }
     ! A=1 >log CMD &
     ls # it's⏎CMD
@@ -182,6 +186,8 @@ def test_ceilings_and_the_users_entries_hold_in_every_form(command):
     verb=push; git $verb
     git $(cat verb)
     git pus?
+    flags=; git $flags push
+    flags="--no-pager "; git $flags push
     $'\x67it' pu\⏎sh
     $GIT push
     $(which git) push

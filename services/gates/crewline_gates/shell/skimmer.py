@@ -1,7 +1,7 @@
 """Reads a command of any form for what it may run and write. It is for where the sandbox is enough.
 
-It doesn't follow the order of things: a variable may hold whatever it is ever set to, and the shell
-may be in any folder that it ever enters.
+It doesn't follow the order of things: a variable may hold whatever it is ever set to, or nothing,
+and the shell may be in any folder that it ever enters.
 """
 
 import re
@@ -40,19 +40,30 @@ _OPEN_ENDED = re.compile(rf"{COMPUTED}|[*?]|\[[^][]+\]|\{{\}}")
 
 
 def skim(command: str) -> Reading:
-    skimmer = _Skimmer()
+    skimmer, text = _Skimmer(), _NONCHARACTERS.sub("\ufffd", command)
     try:
-        skimmer.script(_NONCHARACTERS.sub("\ufffd", command))
+        skimmer.script(text)
         skimmer.finish()
     except UnreadableError as error:
         skimmer.reading.unreadable = str(error)
     skimmer.reading.destructive = programs.is_destructive(command, skimmer.reading.commands)
+    if "$" in text:
+        skimmer.reading.incidental = _if_assignments_are_skipped(text)
     return skimmer.reading
 
 
+def _if_assignments_are_skipped(text: str) -> list[Part]:
+    """As in `[ -f dry ] && run=echo; $run git push`. Not for paths, or `$out/` would be `/`."""
+    skimmer = _Skimmer(also_empty=True)
+    with suppress(UnreadableError):
+        skimmer.script(text)
+    return skimmer.reading.parts
+
+
 class _Skimmer:
-    def __init__(self) -> None:
+    def __init__(self, *, also_empty: bool = False) -> None:
         self.reading = Reading()
+        self._also_empty = also_empty
         self._findings = Findings()
         self._folders = {paths.WORKTREE}
         self._moves = self._lost = False
@@ -215,7 +226,11 @@ class _Skimmer:
         expanded = (each for word in words for each in _with_braces_expanded(word))
         for text in self._filled(BREAK.join(expanded)):
             spelt = text.translate(UNQUOTE).split(BREAK)
-            yield spelt[next((at for at, word in enumerate(spelt) if word), len(spelt)) :]
+            spelt = list(dropwhile("".__eq__, spelt))
+            yield spelt
+            if "" in spelt:
+                # Unless it was quoted, an empty word is none.
+                yield list(filter(None, spelt))
 
     def _filled(self, text: str, within: tuple[str, ...] = ()) -> list[str]:
         """The text with each choice of values for its variables."""
@@ -232,7 +247,10 @@ class _Skimmer:
     def _values(self, name: str, within: tuple[str, ...]) -> list[str]:
         if name in within or len(within) >= MAX_INDIRECTION:
             return [COMPUTED]
-        written = dict.fromkeys(self._findings.values.get(name) or [_PRESET.get(name, COMPUTED)])
+        given = self._findings.values.get(name)
+        written = dict.fromkeys(given or [_PRESET.get(name, COMPUTED)])
+        if given and self._also_empty:
+            written[""] = None
         values = (each for value in written for each in self._filled(value, (*within, name)))
         return list(dict.fromkeys(v if len(v) <= MAX_VALUE_CHARS else COMPUTED for v in values))
 
