@@ -265,6 +265,13 @@ def test_a_path_outside_the_worktree_asks(command):
     for verb in status push; do git $verb; done
     gh pr merge 3
     npm publish
+    npm pub
+    docker buildx build --output=type=registry .
+    docker build -o type=image,push=true .
+    gh pr new
+    glab mr accept 3
+    helm un shop
+    pulumi down
     npm run deploy:prod
     make test deploy
     cargo publish

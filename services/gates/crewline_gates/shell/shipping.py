@@ -29,6 +29,15 @@ _TOOLS = {
     }.items()
     for tool in tools.split()
 }
+# Tool → its other names for those.
+_ALIASES = {
+    "npm": r"pu|pub|publ|publi|publis",
+    "docker": r"(.*[=,]|-o)?(type=registry|(--)?push=true)(,.*)?",
+    "gh": r"new",
+    "glab": r"new|accept",
+    "helm": r"del|un",
+    "pulumi": r"update|down|dn",
+}
 
 
 def ships(words: Words) -> bool:
@@ -44,7 +53,9 @@ def ships(words: Words) -> bool:
     if tool not in _TOOLS:
         return "/" in words[0] and bool(_SCRIPT.fullmatch(tool))
     operands = [word for word in words[1:] if word == "--push" or not word.startswith("-")] or [""]
-    return not _is_local(words) and any(_TOOLS[tool].fullmatch(word[:200]) for word in operands)
+    by_alias = tool in _ALIASES and any(re.fullmatch(_ALIASES[tool], word[:200]) for word in words)
+    by_name = any(_TOOLS[tool].fullmatch(word[:200]) for word in operands)
+    return (by_name or by_alias) and not _is_local(words)
 
 
 def may_ship(words: Words, unknown_at: int) -> bool:
