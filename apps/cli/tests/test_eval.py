@@ -197,12 +197,14 @@ def test_an_instance_that_is_cut_short_is_not_a_failure_and_is_tried_again(
     command = ("eval", "--repo", history.path, "--instances", path, *named, "--json")
     assert "no worker `claude`" in crewline(*command, "--worker", "claude", code=1).err
 
-    poor = crewline(*command, "--budget", "0.001", code=4).json
+    # The first would pay for our agent's shortened reply, which mustn't be scored.
+    budget = 50_000 if worker == "crewline" else 1000
+    poor = crewline(*command, "--budget", budget / 10**6, code=4).json
     assert [each["id"] for each in poor["left_out"]] == ["other-1", "calc-2"]
     (result,) = poor["results"]
     assert (outcomes(result), result["scored"], result["share"]) == (["out_of_budget"], 0, None)
     assert "1 cut short by the budget" in poor["warnings"][0]
-    assert poor["cost_micros"] <= poor["budget_micros"] == 1000
+    assert (poor["budget_micros"], model.requests) == (budget, [])
 
     model.fail(401, agent="dev-*")
     assert outcomes(crewline(*command, "--budget", "3", code=4).json["results"][0]) == [

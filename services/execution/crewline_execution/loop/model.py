@@ -120,6 +120,9 @@ class Model:
 
     async def _economise(self, refusal: CrewlineError) -> pb.Reply | None:
         """Less history, then a summary, and then a shorter reply, before stopping for money."""
+        if self._turn.delivery.HasField("replay"):
+            # An answer that was made with less would be scored as the model's best.
+            return await self._ask(self._turn.state.compaction, last=True)
         size, why = self._size(), "to stay within the budget"
         if reply := await self._ask_with_less(size, refusal, why):
             return reply
