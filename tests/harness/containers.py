@@ -53,6 +53,18 @@ def busybox():
     return layer({"bin/busybox": {"data": binary, "mode": 0o755}, **applets})
 
 
+def glibc():
+    """The machine's own, with the few programs more that any distribution has."""
+    getconf = "/usr/bin/getconf"
+    linked = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", getconf], text=True))
+    folder = next(Path(each).parent for each in linked if "libc." in each)
+    names = ("libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "libutil.so.1")
+    paths = map(Path, (getconf, *linked, *(folder / name for name in names)))
+    files = {str(path)[1:]: {"data": path.read_bytes(), "mode": 0o755} for path in paths}
+    applets = {f"usr/bin/{name}": link("/bin/busybox") for name in ("chmod", "env", "mktemp")}
+    return layer(files | applets)
+
+
 class Registry:
     def __init__(self, url, log, certificate):
         self.url, self._log, self.certificate = url, log, certificate

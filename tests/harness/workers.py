@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
@@ -22,6 +23,13 @@ class Worker:
     write: Callable = lambda path, text: call("write", filePath=f"/workspace/{path}", content=text)
     own_settings: tuple = ()
     """Files with which a repository would switch its questions off, or take it elsewhere."""
+
+
+def scripted(job):
+    """The project gets a worker of its own, which does as the model says."""
+    job.folder.commit({"agent.py": Path(__file__).with_name("acp_agent.py").read_text()})
+    job("project", "set", "--worker-command", "scripted=python3 agent.py")
+    return Worker("scripted")
 
 
 def start_unattended(job, worker, *options):

@@ -10,6 +10,7 @@ from crewline_standin import call
 from harness import eventually
 from harness.deliveries import APPROVE, DONE, terminal, write
 from harness.disks import SmallDisks
+from harness.workers import AGAIN, REPORT, scripted
 
 pytestmark = pytest.mark.rule("CL-254")
 
@@ -95,3 +96,15 @@ def test_a_full_disk_is_named_blames_nobody_and_loses_nothing(disks, job, bound_
     assert "all" not in listed.split()
     assert not any("Error" in each for each in others)
     assert {each.origin for each in job.payloads("agent.error")} == {ORIGIN_INFRA}
+
+
+@pytest.mark.rule("CL-211")
+def test_an_outside_worker_that_fills_the_disk_is_told_so(disks, job, bound_model):
+    model, worker = bound_model, scripted(job)
+    model.script(worker.run("cat /dev/zero >all; sleep 600"), agent="dev-*")
+    model.script(worker.write("greeting.txt", "Hello.\n"), REPORT, agent="dev-*", match=AGAIN)
+    model.script(APPROVE, agent="qa-*")
+
+    assert job.task("--worker", worker.name, "--auto")["status"] == "awaiting_merge", job.said
+
+    assert "The disk filled up" in model.seen(agent="dev-*", match=AGAIN)[0].text

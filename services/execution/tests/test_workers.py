@@ -1,11 +1,9 @@
 """Outside workers, with a scripted one. `real_workers.py` has Codex and opencode."""
 
 import json
-from pathlib import Path
 
 import pytest
 
-import harness
 from crewline.execution.v1.deliveries_pb2 import DELIVERY_STATUS_PAUSED
 from crewline_execution.workers.briefing import report_in
 from crewline_execution.workers.tool_calls import ToolCall
@@ -14,14 +12,12 @@ from harness.deliveries import APPROVE
 from harness.planning import task
 from harness.team import DEV, run, script_team
 from harness.waiting import eventually
-from harness.workers import AGAIN, REPORT, Scenarios, Worker, start_unattended
+from harness.workers import AGAIN, REPORT, Scenarios, scripted, start_unattended
 
 
 @pytest.fixture
 def worker(job):
-    job.folder.commit({"agent.py": Path(harness.__file__).with_name("acp_agent.py").read_text()})
-    job("project", "set", "--worker-command", "scripted=python3 agent.py")
-    return Worker("scripted")
+    return scripted(job)
 
 
 class TestAScriptedWorker(Scenarios):

@@ -35,6 +35,9 @@ class Worktree(Protocol):
     async def start(self, command: str) -> Outcome:
         """Leaves the command running, and says how it began, and how to read and stop it."""
 
+    def take_news(self) -> str:
+        """What has befallen it and hasn't been told, such as a full disk. `run` starts with it."""
+
     def hosting(self, guest: Guest) -> AbstractAsyncContextManager[Hosted]:
         """Runs a program that changes the files by itself. Leaving ends all that runs here."""
 

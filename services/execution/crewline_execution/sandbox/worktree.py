@@ -166,8 +166,11 @@ class LocalWorktree(Host):
                 running=shell.has_background_processes(),
                 downloaded=self._state.downloaded or network is not Network.NONE,
             )
-            news, self._news = "".join(f"[{each}]\n" for each in self._news.values()), {}
-        return replace(outcome, output=legible(news) + outcome.output)
+            return replace(outcome, output=self.take_news() + outcome.output)
+
+    def take_news(self) -> str:
+        news, self._news = self._news, {}
+        return legible("".join(f"[{each}]\n" for each in news.values()))
 
     async def start(self, command: str) -> Outcome:
         return await self.run(in_background(command))

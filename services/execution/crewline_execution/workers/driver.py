@@ -141,8 +141,7 @@ class Driver:
                 await self._checkpoint(session)
                 # Setup that runs again ends the sandbox.
                 if (await set_up_worktree(turn)).is_hosting():
-                    session.heard = len(turn.lines)
-                    session.prompt(news)
+                    self._prompt(session, news)
                     return session
         await self._close("interrupted")
         return await self._start(asked)
@@ -173,9 +172,12 @@ class Driver:
         told = f"{name} goes on from its files." if again else f"{name} develops this task."
         async with turn.saving(activity=f"starting {name}") as tx:
             await work.record(tx, "worker.started", Notice(text=told))
-        session.heard = len(turn.lines)
-        session.prompt(text)
+        self._prompt(session, text)
         return session
+
+    def _prompt(self, session: "Session", text: str) -> None:
+        session.heard = len(self._turn.lines)
+        session.prompt(f"{text}\n\n{session.worktree.take_news()}".strip())
 
     async def _briefing(self, asked: Sequence[Action], hidden: Sequence[str]) -> str:
         lines = self._turn.lines

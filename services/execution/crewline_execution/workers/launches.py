@@ -121,12 +121,12 @@ FETCHED = {
     "codex": Launch(
         _codex,
         {_CODEX: f"{CODEX_VERSION}-linux-{_CODEX_BUILD}", _CODEX_ACP: CODEX_ACP_VERSION},
-        [Toolchain(name="node", version=">=22.15")],
+        [Toolchain(name="node", version=">=22.15", source="the worker codex")],
     ),
     "opencode": Launch(
         _opencode,
         {_OPENCODE: OPENCODE_VERSION},
-        [Toolchain(name="ripgrep")],
+        [Toolchain(name="ripgrep", source="the worker opencode")],
         # It runs their plugins even with the project's settings switched off.
         (".opencode", "opencode.json", "opencode.jsonc"),
     ),
