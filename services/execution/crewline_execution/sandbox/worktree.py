@@ -44,6 +44,7 @@ _REBUILT = (
     "you installed yourself, and whatever was running."
 )
 _STOPPED = "What earlier commands left running has been stopped."
+_MOUNTED = "Setup's folders of dependencies are mounts. Install into one without removing it."
 
 
 class LocalWorktree(Host):
@@ -158,6 +159,8 @@ class LocalWorktree(Host):
             capture = Capture(_OUTPUT_KEPT_BYTES)
             async with self._given_back(shell):
                 outcome = await shell.run(command, timeout, network=network, capture=capture)
+            if self._checkout.shared and "Device or resource busy" in outcome.output:
+                self._news["mounted"] = _MOUNTED
             if 0 < self._env.output_limit_bytes < capture.raw_bytes:
                 outcome = replace(outcome, output=outcome.output + await self._keep(capture))
             self._used = time.monotonic()

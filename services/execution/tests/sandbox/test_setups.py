@@ -148,6 +148,8 @@ GENERATE = {"Makefile": "setup:\n\tsh tools/generate\n", "src/code": "", "schema
         ("git ls-files >made", {"src/more": ""}),
         ("test -e src/extra; echo $? >made", {"src/extra": ""}),
         ("test -e schemas/a; echo $? >made", {"schemas/a": None}),
+        ("git describe --always >made", {"src/code": "new"}),
+        ("git rev-parse HEAD >made", {}),
         ("cat schemas/a >>src/code; ln -s src/code made", {"schemas/a": "b"}),
     ],
 )
@@ -172,7 +174,7 @@ async def test_what_is_tested_is_what_a_fresh_clone_would_make(
 
 
 async def test_a_change_that_setup_never_looked_at_costs_no_setup(sandbox, origin):
-    env = environment("make -s setup; git status -s", "cat made")
+    env = environment("make -s setup; git config core.hooksPath .husky; git diff", "cat made")
     base = origin.commit({**GENERATE, "tools/generate": "cat schemas/a >made; date +%N >>made"})
 
     before = await sandbox.run_tests(env, base)
@@ -266,6 +268,8 @@ async def test_dependencies_are_shared_and_no_worktree_sees_anothers_changes(
     report = await sandbox.run_tests(env, await one.checkpoint("c"))
     assert report.output.split() == ["library", "home", "web/node_modules/10"]
     assert len(list(data_dir.rglob("99"))) == (1 if overlays else 2)
+    removed = await other.run("rm -rf web/node_modules; ls web/node_modules 2>/dev/null")
+    assert ("are mounts" in removed.output, "99" in removed.output) == (overlays, False)
 
 
 async def test_pruning_keeps_every_layer_that_a_worktree_stands_on(

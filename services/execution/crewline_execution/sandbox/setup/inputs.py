@@ -24,6 +24,8 @@ _SOUGHT = re.compile(
 )
 _FILE_MODES = ("000000", "100644", "100755")
 _INDEX = ".git/index"
+# Git reads it to learn which commit is checked out, as for a version.
+_BRANCH = ".git/refs/heads/work"
 
 
 class Inputs(BaseModel):
@@ -44,6 +46,8 @@ class Inputs(BaseModel):
         """Whether the step would do in `commit` just what it did. `made` is what it created."""
         if commit == self.commit:
             return True
+        if not self.traced or _BRANCH in self.read:
+            return False
         await store.fetch(commit, self.commit)
         raw = await store.git("diff-tree", "-r", "-z", "--no-renames", self.commit, commit)
         fields = os.fsdecode(raw).split("\0")[:-1]
@@ -51,7 +55,7 @@ class Inputs(BaseModel):
         for details, path in zip(fields[::2], fields[1::2], strict=True):
             *modes, _, _, status = details.lstrip(":").split()
             plain = status in "AM" and all(mode in _FILE_MODES for mode in modes)
-            if not (self.traced and plain) or path in self.read or _names(self.commands, path):
+            if not plain or path in self.read or _names(self.commands, path):
                 return False
             added += [path] if status == "A" else []
         return not (added and await self._would_find(store, added, {p.rstrip("/") for p in made}))
@@ -77,7 +81,7 @@ class Trace:
 
     def __init__(self, workspace: Path, files: Collection[str]) -> None:
         self._workspace = workspace
-        self._files, self._folders = [*files, _INDEX], _folders(files)
+        self._files, self._folders = [*files, _INDEX, _BRANCH], _folders(files)
         self._before: dict[str, int] = {}
         for path in (*self._files, *self._folders):
             if status := self._status(path):
