@@ -39,7 +39,8 @@ def test_a_devcontainers_image_waits_for_a_person_and_is_then_the_root(job, mode
     model.script(APPROVE, agent="qa-*")
 
     job.json("prepare", "--repo", job.folder.path, "--test-command", "sh test.sh", code=0)
-    assert f"--image {name}" in " ".join(job.said.split())
+    assert "Nobody has approved it, so commands run with no image" in job.said
+    assert f"--image {name}" in job.said
     job.folder.commit({"checks/test_root": "test -s /motto\n"})
     assert job.task()["status"] == "awaiting_user"
     assert name in job.item("image")["summary"]
@@ -49,6 +50,11 @@ def test_a_devcontainers_image_waits_for_a_person_and_is_then_the_root(job, mode
 
     assert (job.merge().path / "motto.txt").read_text() == "From the image"
     assert f"{name}@{digest}" in model.seen(agent="dev-*")[0].text
+    job("pull")
+    job.folder.commit(devcontainer(f"{registry.address}/other:1"))
+    assert job.json("prepare", code=0)["tests"]["failed"] == 0
+    assert f"commands stay in {name}." in job.said
+    assert registry.pulls("other") == []
 
 
 def test_the_user_denies_an_image_names_one_mends_its_name_and_goes_without(job, registry):

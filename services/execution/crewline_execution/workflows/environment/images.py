@@ -25,7 +25,7 @@ async def settle(work: Work, devcontainer: Devcontainer | None = None) -> None:
     elif devcontainer and pinned.source != INFRA and work.sandbox.confined:
         decided = (pinned.name, *settings.declined_images)
         if devcontainer.image not in decided:
-            await _offer(work, devcontainer)
+            await _offer(work, devcontainer, pinned.name)
 
 
 async def propose(work: Work, name: str, source: str, caveat: str = "") -> bool:
@@ -43,12 +43,15 @@ async def propose(work: Work, name: str, source: str, caveat: str = "") -> bool:
     return True
 
 
-async def _offer(work: Work, found: Devcontainer) -> None:
+async def _offer(work: Work, found: Devcontainer, present: str) -> None:
+    """Most repositories can be tested without it, so unattended work isn't stopped to ask."""
     if work.delivery.automatic or work.delivery.kind == DELIVERY_KIND_PREPARE:
+        now, as_it_is = (f"stay in {present}", present) if present else ("run with no image", '""')
         await work.announce(
             "delivery.warning",
-            f"{found.path} names the image {found.image}, which isn't used until a person agrees: "
-            f"`crewline project set --image {found.image}`.",
+            f"{found.path} names the image {found.image}. Nobody has approved it, so commands "
+            f"{now}. `crewline project set --image {found.image}` approves it, and "
+            f"`--image {as_it_is}` keeps things as they are. Either ends this warning.",
         )
     else:
         await propose(work, found.image, found.path, found.caveat)
