@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -18,6 +19,7 @@ from crewline_cli.install import Install
 from crewline_cli.local_git import Git, GitFailedError
 from crewline_common.errors import CrewlineError
 from crewline_common.paths import expanded
+from crewline_common.wording import MEND_EXTERNALS
 
 # For calls that may wait for a forge to send a whole repository.
 PATIENCE_SECONDS = 3600
@@ -84,6 +86,8 @@ class Start:
     warnings: list[str] = field(default_factory=list)
     folder: str = ""
     """The checkout that is at hand, if one is."""
+    missing: Sequence[str] = ()
+    """Which submodules and Git LFS files can't be had. A delivery says so itself."""
 
 
 @dataclass(frozen=True)
@@ -184,7 +188,7 @@ def copy_in(install: Install, project_id: str, source: str | None = None, base: 
                 raise
     request = pb.GetBranchRequest(project_id=project_id, branch=base)
     found = install.stub(RepositoryServiceStub).GetBranch(request, timeout=PATIENCE_SECONDS)
-    branch, warnings = found.branch, list(found.warnings)
+    branch, warnings = found.branch, []
     if checkout and (checkout.commit != branch.commit or checkout.uncommitted()):
         warnings.append(
             f"The work starts from the project's {branch.name}, not from this checkout."
@@ -194,7 +198,8 @@ def copy_in(install: Install, project_id: str, source: str | None = None, base: 
             f"You have no checkout at {repository.checkout_path}, so the work starts from its "
             "last copy. If it has moved, run `crewline repo adopt PATH`."
         )
-    return Start(branch.name, branch.commit, warnings, str(checkout.path) if checkout else "")
+    folder = str(checkout.path) if checkout else ""
+    return Start(branch.name, branch.commit, warnings, folder, found.warnings)
 
 
 def catch_up(install: Install, project_id: str, branch: str) -> bool | None:
@@ -266,16 +271,14 @@ def _import(install: Install, repository: pb.Repository, checkout: Checkout) -> 
         # `pull` knows the work that began with uncommitted changes by its commit's id.
         request.keep_ids = uncommitted.any_unpulled(install, project_id, checkout.git, branch)
     imported = install.stub(RepositoryServiceStub).ImportCheckout(request, timeout=PATIENCE_SECONDS)
-    if warnings := list(imported.repository.warnings):
-        warnings.append(
-            "Crewline takes what your checkout has, so `git submodule update --init --recursive` "
-            "or `git lfs pull` there may mend that."
-        )
+    if missing := list(imported.repository.warnings):
+        missing.append(MEND_EXTERNALS)
+    warnings = []
     if files := checkout.uncommitted():
         warnings.append(f"{UNSEEN}: {some_of(files)}. `task --uncommitted` starts from them.")
     if imported.branch.commit != checkout.commit:
         warnings.append("The work also builds on merged work that you haven't pulled yet.")
-    return Start(branch, imported.branch.commit, warnings, str(checkout.path))
+    return Start(branch, imported.branch.commit, warnings, str(checkout.path), missing)
 
 
 def some_of(files: list[str]) -> str:

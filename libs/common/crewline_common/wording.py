@@ -5,6 +5,10 @@ from crewline.common.v1.identity_pb2 import ACTOR_KIND_USER
 from crewline.gates.v1.verdicts_pb2 import RULING_APPROVED, Pipeline, Verdict
 from crewline_common.enums import enum_word, field_word
 
+MEND_EXTERNALS = (
+    "Crewline takes what your checkout has, so if you gave it one, "
+    "`git submodule update --init --recursive` or `git lfs pull` there may mend that."
+)
 # By the words of the enums. A value that isn't here is its word, with spaces.
 _STATUSES = {"awaiting_user": "Waiting for you", "awaiting_merge": "Ready to merge"}
 _CAUSES = {

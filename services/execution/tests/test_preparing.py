@@ -9,6 +9,7 @@ import pytest
 from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_PREPARE, StartDeliveryRequest
 from crewline.execution.v1.deliveries_pb2_grpc import DeliveryServiceStub
 from crewline_standin import Reply, Usage, call
+from forges.folders import Folder
 from harness import eventually
 from harness.deliveries import APPROVE, DONE, terminal, write
 
@@ -94,6 +95,35 @@ def test_another_test_command_of_the_users_gets_the_setup_that_it_needs(job, mod
     model.script(APPROVE, agent="qa-*")
 
     assert job.task("--auto", test="ls made.js && sh test.sh")["status"] == "awaiting_merge"
+
+
+@pytest.mark.rule("CL-275")
+@pytest.mark.parametrize("passing", [5, 1])
+def test_another_install_is_tried_only_if_most_tests_fail(job, passing):
+    tests = [node_test(f"t{n}", int(n < passing)) for n in range(passing + 4)]
+    package = json.loads(PACKAGE) | {"dependencies": {"a": "file:a"}}
+    files = {"package.json": json.dumps(package), "a.test.js": "".join(tests)}
+    job.folder.commit(files | {"a/package.json": '{"name": "a", "version": "1.0.0"}'})
+
+    assert prepare(job)["tests"] == {"passed": passing, "failed": 4, "skipped": 0}
+
+    assert ("Trying another way" in job.said) == (passing < 4)
+
+
+@pytest.mark.rule("CL-42", "CL-276")
+def test_a_missing_submodule_is_on_the_timeline_and_the_tests_run_again_once_it_is_had(job):
+    lib = Folder.new(job.folder.path.with_name("lib"), {"a.js": ""})
+    tests = node_test("own") + node_test("lib", "require('./lib/a.js')")
+    job.folder.commit({"package.json": PACKAGE, "a.test.js": tests})
+    job.folder.link("lib", lib.head, "../lib")
+
+    assert prepare(job)["tests"] == {"passed": 1, "failed": 1, "skipped": 0}
+
+    assert job.said.count("Submodule lib can't be had") == 1
+    assert "Submodule lib can't be had" in job("log").out
+    job.folder.git("-c", "protocol.file.allow=always", "submodule", "update", "--init")
+    assert prepare(job)["tests"] == {"passed": 2, "failed": 0, "skipped": 0}
+    assert "can't be had" not in job.said
 
 
 def test_a_service_can_be_added_as_a_command(job):

@@ -82,11 +82,12 @@ def import_command(project: ProjectOption = None, as_json: Json = False) -> None
     start = checkout.copy_in(*_open(project))
     if not start.branch:
         raise CommandError("The project has no repository. `crewline repo adopt .` gives it this.")
+    warnings = [*start.missing, *start.warnings]
     if as_json:
-        emit({"branch": start.branch, "commit": start.commit, "warnings": start.warnings})
+        emit({"branch": start.branch, "commit": start.commit, "warnings": warnings})
         return
     say(f"Work starts from {start.branch} at {start.commit[:7]}.")
-    for warning in start.warnings:
+    for warning in warnings:
         note(warning)
 
 

@@ -133,6 +133,9 @@ class LocalSandbox:
             discovery.discover, files, dict(zip(names, texts, strict=True))
         )
 
+    async def missing_externals(self, project_id: str, commit: str) -> Sequence[str]:
+        return (await self._store(project_id).externals.fetch(commit)).warnings
+
     async def provide(self, env: Environment, progress: Progress | None = None) -> Sequence[str]:
         return (await self._scratch.toolchains(env, progress)).notes
 

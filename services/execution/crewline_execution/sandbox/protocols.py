@@ -169,6 +169,9 @@ class Sandbox(Protocol):
     async def discover(self, project_id: str, commit: str) -> Discovery:
         """What the repository says of how it is built and tested. Nothing is run."""
 
+    async def missing_externals(self, project_id: str, commit: str) -> Sequence[str]:
+        """Says which of the commit's submodules and Git LFS files can't be had, and why."""
+
     async def provide(self, env: Environment, progress: Progress | None = None) -> Sequence[str]:
         """Fetches toolchains and servers ahead of need, and says which aren't quite as declared.
 

@@ -3,6 +3,7 @@
 from crewline.common.v1.errors_pb2 import REASON_SANDBOX_UNAVAILABLE
 from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_RUN
 from crewline_common.errors import CrewlineError
+from crewline_common.wording import MEND_EXTERNALS
 from crewline_execution.runs import inbox
 from crewline_execution.runs.progress import showing_progress
 from crewline_execution.runs.work import Work
@@ -47,6 +48,11 @@ async def tell_of_stand_ins(work: Work) -> None:
     """Says which toolchains and services aren't quite those that the project asks for."""
     for note in await work.sandbox.provide(await work.project.environment()):
         await work.announce("delivery.warning", note)
+
+
+async def tell_of_missing_externals(work: Work) -> None:
+    if missing := await work.sandbox.missing_externals(work.project_id, work.delivery.base_commit):
+        await work.announce("delivery.warning", "\n".join([*missing, MEND_EXTERNALS]))
 
 
 def cause(report: TestReport, note: str) -> str:

@@ -40,6 +40,7 @@ async def read(work: Work) -> Preparation:
     """Tries what the repository says."""
     sandbox = work.sandbox
     found = await sandbox.discover(work.project_id, work.delivery.base_commit)
+    await preflight.tell_of_missing_externals(work)
     await images.settle(work, found.devcontainer)
     settings = await work.project.settings()
     if not sandbox.confined and settings.HasField("test_command"):
@@ -194,6 +195,8 @@ async def _try(
     """The first whose tests are seen to run, or else the one that got furthest."""
     tried: list[tuple[ProjectEnvironment, TestReport]] = []
     for number, candidate in enumerate(candidates, 1):
+        if any(_is_no_better(candidate, *each) for each in tried):
+            continue
         if tried:
             another = f"Trying another way to set it up: {number} of {len(candidates)}."
             await work.announce("environment.tried", another)
@@ -209,6 +212,16 @@ async def _try(
     if not tried:
         return candidates[-1], None
     return max(tried, key=lambda each: _how_far(each[1]))
+
+
+def _is_no_better(
+    candidate: ProjectEnvironment, tried: ProjectEnvironment, report: TestReport
+) -> bool:
+    """Once most of each suite passes, the install works, and one that asks less won't add to it."""
+    same_tools = all(each in tried.toolchains for each in candidate.toolchains)
+    only_installs = same_tools and candidate.suites == tried.suites and not candidate.by_agent
+    works = [each.passed or each.counts.passed > each.counts.failed for each in report.suites]
+    return only_installs and bool(tried.setup and works) and all(works)
 
 
 def _how_far(report: TestReport) -> tuple[int, bool, bool]:
