@@ -1,5 +1,8 @@
 """`crewline task`, from its text to its merge."""
 
+import secrets
+
+import psutil
 import pytest
 
 from crewline.common.v1.errors_pb2 import ORIGIN_MODEL
@@ -354,3 +357,28 @@ def test_cancelling_ends_a_model_call_that_is_under_way(job, model, cluster):
     eventually(lambda: len(job.json("usage")) == 2)
     assert job.json("usage")[-1]["outcome"] == "cancelled"
     assert job.events("delivery.cancelling")[0].actor.name == job.owner.name
+
+
+@pytest.mark.rule("CL-260")
+@pytest.mark.parametrize("running", ["setup", "tests", "a command"])
+def test_cancelling_ends_what_runs_in_the_sandbox(job, model, cluster, running):
+    def is_running():
+        return any(each.info["cmdline"] == wait for each in psutil.process_iter(["cmdline"]))
+
+    wait = ["sleep", f"3600.{secrets.randbits(40)}"]
+    commands = {"setup": "", "tests": "sh test.sh", running: " ".join(wait)}
+    model.script(write("half.txt"), terminal(" ".join(wait)), agent="dev-*")
+    cluster.start()
+    options = ("--setup-command", commands["setup"], "--test-command", commands["tests"])
+    job.crewline.spawn(
+        "task", "Add it", "--repo", job.folder.path, *options, "--auto", "-p", job.project.name
+    )
+    eventually(is_running)
+
+    job("cancel")
+
+    eventually(lambda: not is_running())
+    assert job.status() == "cancelled" and not job.events("agent.error")
+    if running == "a command":
+        branch = job.payloads("delivery.warning")[-1].text.split()[-1].rstrip(".")
+        assert "half.txt" in job("code", "tree", "--ref", branch).out

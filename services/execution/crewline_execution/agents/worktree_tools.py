@@ -15,6 +15,7 @@ from crewline_execution.agents.project_index import best_passages
 from crewline_execution.loop.tools import Call, Result, ToolError, permission, toolset
 from crewline_execution.loop.turn import Turn
 from crewline_execution.runs import approvals
+from crewline_execution.runs.cancelling import unless_cancelled
 from crewline_execution.runs.progress import showing_progress
 from crewline_execution.sandbox import FileToolError, Network, Worktree
 from crewline_execution.states.agent import HostRefusal
@@ -68,10 +69,11 @@ class Terminal(Call):
         return Network.ANY_HOST if self._action.HasField("decider") else Network.KNOWN_HOSTS
 
     async def use(self, turn: Turn) -> Result:
-        if self.background:
-            outcome = await self._worktree.start(self.command)
-        else:
-            outcome = await self._worktree.run(self.command, self.timeout_seconds, self._reach)
+        async with unless_cancelled(turn.work):
+            if self.background:
+                outcome = await self._worktree.start(self.command)
+            else:
+                outcome = await self._worktree.run(self.command, self.timeout_seconds, self._reach)
         await turn.checkpoint(self._worktree, approvals.finish(turn.work, self._action))
         status = f"\n[exit code {outcome.exit_code}]" if outcome.exit_code else ""
         text = (outcome.output + status).strip() + notice_server(turn, self._worktree)

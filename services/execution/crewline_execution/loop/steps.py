@@ -127,7 +127,8 @@ class Loop:
         if state.calls_this_turn >= limit:
             return await self._end(GaveUp(text=f"It used all {limit} steps of its turn."))
         try:
-            reply = await unless_cancelled(self._work, self._model.reply())
+            async with unless_cancelled(self._work):
+                reply = await self._model.reply()
         except CrewlineError as error:
             if error.reason != REASON_BUDGET_EXHAUSTED or not (
                 self._agent.dispensable or refused_limit(error.metadata).kind == LIMIT_KIND_TASK

@@ -83,8 +83,8 @@ class CallServer(Call):
     async def use(self, turn: Turn) -> Result:
         work = turn.work
         try:
-            calling = self._servers.call(work.id, self._row, self.tool, self.arguments)
-            answer = await unless_cancelled(work, calling)
+            async with unless_cancelled(work):
+                answer = await self._servers.call(work.id, self._row, self.tool, self.arguments)
         except ServerError as error:
             failed = f"The MCP server {self.server} failed. {error}"
             await work.announce("delivery.warning", f"{failed} {turn.agent} goes on without it.")

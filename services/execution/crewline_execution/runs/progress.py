@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 import sqlalchemy as sa
 
 from crewline_common.errors import CrewlineError
+from crewline_execution.runs.cancelling import unless_cancelled
 from crewline_execution.runs.work import Work
 from crewline_execution.sandbox import Progress
 from crewline_execution.text import one_line
@@ -16,10 +17,12 @@ SHOW_EVERY_SECONDS = 1
 
 @asynccontextmanager
 async def showing_progress(work: Work) -> AsyncIterator[Progress]:
+    """Around a long job of the sandbox's, which cancelling the delivery ends."""
     progress, over = Progress(), asyncio.Event()
     showing = asyncio.create_task(_show(work, progress, over))
     try:
-        yield progress
+        async with unless_cancelled(work):
+            yield progress
     finally:
         over.set()
         await showing

@@ -10,6 +10,7 @@ from dataclasses import replace
 from crewline.gates.v1.projects_pb2 import ProjectSettings
 from crewline_common.environments import as_script, as_steps
 from crewline_execution.runs import inbox
+from crewline_execution.runs.cancelling import unless_cancelled
 from crewline_execution.runs.progress import showing_progress
 from crewline_execution.runs.work import Work
 from crewline_execution.sandbox import Network, SetupReport
@@ -67,7 +68,8 @@ async def learn(work: Work, command: str) -> None:
                 await work.project.environment(), setup=as_steps(step), variables=variables
             )
             base = work.delivery.base_commit
-            report = await work.sandbox.set_up(trial, base, Network.ANY_HOST)
+            async with unless_cancelled(work):
+                report = await work.sandbox.set_up(trial, base, Network.ANY_HOST)
             await _remember(work, report.reached)
 
 
