@@ -67,7 +67,8 @@ def test_a_handoff_goes_to_the_run_that_is_being_planned_and_sessions_are_closed
     bound_model.script("Whom for?", agent="creative")
     bound_model.script("Which stories?", agent="po")
     bound_model.script("Fine.", agent="staff")
-    assert "`crewline run`" in job("chat", "dev-lead", "Go", "--handoff", code=1).err
+    for handoff in ([], ["--handoff"]):
+        assert "`crewline run`" in job("chat", "dev-lead", "Go", *handoff, code=1).err
     assert "sub-agent" in job("chat", "appsec", "Go", "--handoff", code=1).err
     assert "no session" in job("chat", "po", "Go", "--session", "ses_typo", code=1).err
     assert job.json("chat", "--sessions") == bound_model.requests == []

@@ -182,9 +182,11 @@ def test_with_yes_nobody_is_asked_and_deliveries_share_the_execution_session(job
 def test_an_advisory_session_starts_no_work_and_lasts_while_it_is_wanted(
     job, model, sessions, cluster
 ):
-    model.script(plan(core=1), "I can't start work here.", "As I said.", agent="dev-lead")
+    model.script(hand_off(), "I can't start work here.", "As I said.", agent="architect")
     talk = sessions("OpenSession").session.id
-    sessions("SendMessage", session_id=talk, agent="dev-lead", text="Start the work.")
+    asked = {"session_id": talk, "text": "Start the work."}
+    assert "only in a run" in sessions.refusal("SendMessage", agent="dev-lead", **asked).message
+    sessions("SendMessage", agent="architect", **asked)
     silent = sessions("OpenSession").session.id
 
     eventually(lambda: len(job.events("message.sent")) == 2)
@@ -193,7 +195,7 @@ def test_an_advisory_session_starts_no_work_and_lasts_while_it_is_wanted(
     assert sessions("Heartbeat", session_id=silent).session.state == pb.SESSION_STATE_CLOSED
 
     cluster.restart("execution")
-    job("chat", "dev-lead", "Say it again.", code=None)
+    job("chat", "architect", "Say it again.", code=None)
     eventually(lambda: len(model.requests) == 3)
     assert "Start the work." in model.requests[2].text
 

@@ -123,7 +123,8 @@ class JobFlow(Flow[JobStage, JobState]):
             await queue.finish(tx, id=self.state.agent_run)
             await conclude(tx, analysis, work.scope, word, ending.text)
             for agent in report.offer_to:
-                await self._offer(tx, agent, ending.text)
+                if handoffs.has_a_part(agent, work.delivery):
+                    await self._offer(tx, agent, ending.text)
 
     async def _offer(self, tx: Transaction, agent: str, summary: str) -> None:
         """Only to an agent that is neither active nor holding an offer. None is ever replaced."""

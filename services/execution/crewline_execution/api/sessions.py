@@ -98,15 +98,10 @@ class Sessions:
         async with self.platform.changing(project_id) as tx:
             session_id = request.session_id or await _planning_session(tx, project_id)
             row = await lifecycle.get(tx, project_id, session_id) if session_id else None
-            advisory = not row or row.session.kind == pb.SESSION_KIND_ADVISORY
-            if request.accept and advisory and offer.to_agent == "dev-lead":
-                raise wrong_state(
-                    "The dev lead can start dev work only in a run that is being planned. "
-                    "`crewline run` or `crewline task` starts the work."
-                )
+            scope = await _present_scope(tx, row.scope) if row else Scope()
+            await _refuse_idle_lead(tx, offer.to_agent, scope.delivery_id)
             if not row:
                 raise not_found("No run is being planned in this project. Name a session.")
-            scope = await _present_scope(tx, row.scope)
             run_id = await handoffs.offer(tx, scope, actor, offer, request.request_id)
         return pb.OfferHandoffResponse(
             handoff=offer.handoff(run_id), session_id=row.id, delivery_id=scope.delivery_id
@@ -142,7 +137,9 @@ async def _addressee(tx: Transaction, project_id: str, request: pb.SendMessageRe
         session = await lifecycle.get(tx, project_id, session_id)
         await conversation.require_open(tx, session.scope)
         if agent in roster.CONVERSATIONAL:
-            return await conversation.summon(tx, await _present_scope(tx, session.scope), agent)
+            scope = await _present_scope(tx, session.scope)
+            await _refuse_idle_lead(tx, agent, scope.delivery_id)
+            return await conversation.summon(tx, scope, agent)
     reachable = [
         run
         for run in await AGENT.find(tx, project_id=project_id, agent=agent, finished=False)
@@ -152,6 +149,7 @@ async def _addressee(tx: Transaction, project_id: str, request: pb.SendMessageRe
     ]
     if reachable:
         return max(reachable, key=lambda run: (not run.ending, run.create_time)).scope
+    await _refuse_idle_lead(tx, agent)
     if agent in roster.CONVERSATIONAL:
         raise not_found(f"{agent} isn't at work in this project.")
     if roster.lead_of(agent):
@@ -159,6 +157,15 @@ async def _addressee(tx: Transaction, project_id: str, request: pb.SendMessageRe
     raise invalid(
         f"There is no agent `{agent}` to talk to. Try {', '.join(roster.CONVERSATIONAL)}."
     )
+
+
+async def _refuse_idle_lead(tx: Transaction, agent: str, delivery_id: str = "") -> None:
+    theirs = sa.select(deliveries.c.delivery).filter_by(id=delivery_id)
+    if not handoffs.has_a_part(agent, await tx.scalar(theirs) or Delivery()):
+        raise wrong_state(
+            "The dev lead works only in a run that is being planned, once it is handed the work. "
+            "`crewline run` or `crewline task` starts work, and `crewline chat staff` gives advice."
+        )
 
 
 async def _planning_session(tx: Transaction, project_id: str) -> str:

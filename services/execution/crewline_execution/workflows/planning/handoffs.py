@@ -3,7 +3,7 @@
 from crewline.backlog.v1.artifacts_pb2 import ListRulesRequest
 from crewline.common.v1.errors_pb2 import ORIGIN_INFRA
 from crewline.common.v1.identity_pb2 import ACTOR_KIND_USER, Actor, Scope
-from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_ADVICE
+from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_ADVICE, DELIVERY_KIND_RUN, Delivery
 from crewline.execution.v1.inbox_pb2 import InboxItem
 from crewline.execution.v1.sessions_pb2 import Handoff
 from crewline.gates.v1.identity_pb2 import GetRoleRequest
@@ -51,6 +51,11 @@ def check_recipient(agent: str) -> None:
             "A handoff goes to an area's lead or to an agent in no area, never to a sub-agent: "
             f"{', '.join(roster.CONVERSATIONAL)}."
         )
+
+
+def has_a_part(agent: str, delivery: Delivery) -> bool:
+    """The dev lead only plans a run's tasks. Anywhere else it would be paid to do nothing."""
+    return agent != "dev-lead" or delivery.kind == DELIVERY_KIND_RUN
 
 
 async def engagement(tx: Transaction, session_id: str, agent: str) -> str:
