@@ -69,7 +69,7 @@ def test_whoever_can_decide_is_told_once_with_a_link_and_no_text_of_the_work(
     assert (titles(hook, 3), titles(developers, 1), others.attempts) == (told, told[:1], [])
     base = f"{cluster.http_url('console')}/p/{job.project.id}"
     assert hook.heard[0]["message"].splitlines() == [
-        f"T-1 · dev-main · {command['id']}",
+        f"T-1 · dev-main · {command['id']} · event {job.entries('inbox.asked')[0].number}",
         f"{base}/inbox",
     ]
     assert hook.heard[2]["message"].endswith(f"{base}/deliveries/{job.delivery().id}")

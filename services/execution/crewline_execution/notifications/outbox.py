@@ -10,10 +10,12 @@ from crewline_execution.notifications.wording import notice_of
 TOPIC = "notices"
 
 
-async def queue_notice(tx: Transaction, event: Event) -> None:
+async def queue_notice(tx: Transaction, event: Event, number: int) -> None:
     """For every target. Whether its owner may hear it is gates' to say, when it is sent."""
     if not (notice := notice_of(event)):
         return
+    # By its event's number on the timeline, a receiver can tell a repeat from a new notice.
+    notice.about += f" · event {number}"
     rows = sa.select(
         targets.c.id, sa.literal(event.scope.project_id), sa.literal(notice.model_dump(), sa.JSON)
     )

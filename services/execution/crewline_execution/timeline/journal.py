@@ -51,8 +51,9 @@ async def append(tx: Transaction, event: Event, weight: Weight.ValueType | None 
         "weight": weight or weight_of(event),
         "event": event,
     }
-    await queue_notice(tx, event)
-    return Place(*(await tx.execute(_APPEND, row)).one())
+    place = Place(*(await tx.execute(_APPEND, row)).one())
+    await queue_notice(tx, event, place.number)
+    return place
 
 
 async def record(
