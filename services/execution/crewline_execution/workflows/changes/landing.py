@@ -83,7 +83,8 @@ class Card:
     """More evidence, by its label."""
 
 
-Outcome = forge.Returned | Asked | Merged | Unfit | Denied | Closed | Moved
+Setback = forge.Returned | Unfit | Denied | Moved
+Outcome = Asked | Merged | Closed | Setback
 Judge = Callable[[Work, str, str], Awaitable[Judgement]]
 Cards = Callable[[str], Awaitable[Card]]
 

@@ -277,8 +277,19 @@ class DeliveryFlow(Flow[DeliveryStage, DeliveryState]):
             case landing.Merged(commit):
                 state.merge_commit = commit
                 await self.go(DeliveryStage.FINISH)
-            case landing.Moved(source):
-                await self.go(DeliveryStage.MERGE if source == state.commit else DeliveryStage.SEAL)
+            case landing.Moved(state.commit):
+                await self.go(DeliveryStage.MERGE)
+            case landing.Closed():
+                state.pull_request_id = ""
+                await self._stop("Someone closed its pull request.")
+            case setback:
+                await self._come_back(setback)
+
+    async def _come_back(self, setback: landing.Setback) -> None:
+        state = self.state
+        match setback:
+            case landing.Moved():
+                await self.go(DeliveryStage.SEAL)
             case landing.Unfit(target, problem, detail):
                 if state.returns >= landing.MAX_RETURNS:
                     item = asks.stuck(f"{problem} That was the fourth time.", "Try again", detail)
@@ -296,9 +307,6 @@ class DeliveryFlow(Flow[DeliveryStage, DeliveryState]):
                 state.merge_action = ""
                 text = f"The delivery as a whole came back. {problem}\n\n{detail}"
                 await self._return(text, naming=detail)
-            case landing.Closed():
-                state.pull_request_id = ""
-                await self._stop("Someone closed its pull request.")
 
     async def _card(self, result: str) -> landing.Card:
         changes = [run.state for run in await self._changes()]

@@ -4,12 +4,12 @@ from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_PROMOTION
 from crewline.git.v1.code_pb2 import GetDiffRequest, ListCommitsRequest
 from crewline_common.branches import DEV
 from crewline_execution.deliveries import records
-from crewline_execution.runs import approvals, inbox
+from crewline_execution.runs import inbox
 from crewline_execution.runs.flow import Step
 from crewline_execution.runs.work import Work
 from crewline_execution.states.delivery import DELIVERY, DeliveryStage
 from crewline_execution.text import bullets, named, one_line
-from crewline_execution.workflows import asks, evidence, repository
+from crewline_execution.workflows import asks, repository
 from crewline_execution.workflows.changes import descriptions, forge, landing
 from crewline_execution.workflows.commands import smoke, testing
 from crewline_execution.workflows.delivering.delivery import DeliveryFlow
@@ -48,26 +48,8 @@ class PromotionFlow(DeliveryFlow):
             return await self._stop(str(denial))
         await self.go(DeliveryStage.MERGE)
 
-    async def merge(self) -> None:
-        state = self.state
-        match await landing.land(
-            self.work,
-            state.pull_request_id,
-            state.commit,
-            evidence.judge,
-            self._card,
-            state.merge_action,
-            state.feedback,
-        ):
-            case landing.Asked(action):
-                state.merge_action = action.id
-                await self.go(DeliveryStage.MERGE)
-                approvals.once_decided(action)
-            case landing.Merged(commit):
-                state.merge_commit = commit
-                await self.go(DeliveryStage.FINISH)
-            case landing.Moved(state.commit):
-                await self.go(DeliveryStage.MERGE)
+    async def _come_back(self, setback: landing.Setback) -> None:
+        match setback:
             case landing.Moved():
                 await self._stop("Someone pushed to its pull request's branch. Promote again.")
             case landing.Unfit() as unfit if unfit.keys and self._overrule(unfit):
@@ -77,8 +59,6 @@ class PromotionFlow(DeliveryFlow):
                 await self._stop(self._what_to_mend(unfit))
             case landing.Denied(reason) | forge.Returned(_, reason):
                 await self._stop(f"It was denied: {one_line(reason, 1000)}")
-            case landing.Closed():
-                await self._stop("Someone closed its pull request.")
 
     def _overrule(self, unfit: landing.Unfit) -> bool:
         """Asks. The target may never have had the failures that were accepted into the source."""
