@@ -28,7 +28,7 @@ def subjects(job):
     return clone.git("log", "--reverse", "--format=%s").splitlines()[1:]
 
 
-@pytest.mark.rule("CL-150", "CL-151")
+@pytest.mark.rule("CL-150", "CL-151", "CL-262")
 def test_a_list_lands_on_one_approval_each_and_one_test_run_each(job, model):
     for n in range(1, TASKS + 1):
         script(model, f"T-{n}", f"Add note {n}", {f"checks/test_{n}": "true\n"})
@@ -39,7 +39,9 @@ def test_a_list_lands_on_one_approval_each_and_one_test_run_each(job, model):
     assert (waiting["status"], len(waiting["inbox"])) == ("awaiting_merge", TASKS)
     assert f"budget $5.00 for {TASKS} tasks" in job.said
     assert "#1" not in job.said
-    assert "checks/test_3" in job("diff", "--task", "t-3", "--stat").out
+    assert "checks/test_3" in job("diff", "--task", "t3", "--stat").out
+    assert "Write note 3" in job("log", "t3").out
+    assert "--task" in job("revise", "Make it shorter", code=1).err
     first, *others = reversed(job.merges().values())
     before, calls = len(job.events("tests.started")), len(model.requests)
 

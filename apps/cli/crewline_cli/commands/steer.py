@@ -46,8 +46,10 @@ def watch(
     """
     client = ProjectClient.of(project)
     delivery = client.delivery(delivery_id)
-    cap = exact_dollars(client.cap(delivery.id).limit_micros)
-    say(f"Project {client.project.name} · {one_line(delivery.title)} · budget {cap}")
+    heading = f"Project {client.project.name} · {one_line(delivery.title)}"
+    if delivery.kind != pb.DELIVERY_KIND_PROMOTION:
+        heading += f" · budget {exact_dollars(client.cap(delivery.id).limit_micros)}"
+    say(heading)
     wanted = TimelineFilter(delivery_id=delivery.id, least_weight=WEIGHT_PROGRESS)
     recent = client.latest(wanted, RECENT_ENTRIES)
     attend(client, delivery, as_json, after=recent[0].number - 1 if recent else 0)
@@ -76,7 +78,7 @@ def revise(
         project_id=client.project.id,
         delivery_id=delivery_id,
         text=text,
-        task_key=task.strip().upper(),
+        task_key=task,
         attachments=attachments,
         request_id=new_id("req"),
     )
@@ -122,8 +124,6 @@ def cancel(
     request = pb.CancelDeliveryRequest(project_id=client.project.id, delivery_id=delivery_id)
     delivery = client.install.stub(DeliveryServiceStub).CancelDelivery(request).delivery
     say(f"Cancelled: {one_line(delivery.title)}")
-    if delivery.status != pb.DELIVERY_STATUS_CANCELLED:
-        say("Model calls end now. A command that is running finishes first.")
     if delivery.head_commit:
         say(f"`crewline diff {client.flag} --delivery {delivery.id}` shows what was done.")
     if as_json:
@@ -144,7 +144,7 @@ def unblock(
     client = ProjectClient.of(project)
     request = UnblockTaskRequest(
         project_id=client.project.id,
-        key=task.strip().upper(),
+        key=task,
         hint=hint and read_argument(hint, "hint"),
         from_scratch=from_scratch,
         request_id=new_id("req"),

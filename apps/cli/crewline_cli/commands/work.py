@@ -34,6 +34,7 @@ from crewline_cli.projects import ProjectOption
 from crewline_cli.uncommitted import BEFORE_PULL
 from crewline_common.enums import enum_word
 from crewline_common.environments import setup_by_hand
+from crewline_common.keys import as_key
 from crewline_common.wording import counted
 
 COMMITS_NAMED = 10
@@ -190,7 +191,7 @@ def log(
 def pending_merge(client: ProjectClient, delivery_id: str, task: str) -> GitMerge | None:
     merges = [item for item in client.inbox(delivery_id) if item.type == MERGE]
     if task:
-        merges = [item for item in merges if item.scope.task_key.lower() == task.strip().lower()]
+        merges = [item for item in merges if item.scope.task_key == as_key(task)]
         if not merges:
             raise CommandError(f"No merge of {task!r} waits. `crewline inbox` shows which do.")
     if len(merges) > 1:
@@ -202,8 +203,8 @@ def _runs_of(client: ProjectClient, subject: str, delivery_id: str) -> list[str]
     if subject.startswith("run_"):
         return [subject]
     runs = client.runs(delivery_id)
-    names = {run.id: (run.scope.agent, run.scope.task_key.lower()) for run in runs}
-    if found := [run for run, known_as in names.items() if subject.lower() in known_as]:
+    agent, key = subject.lower(), as_key(subject)
+    if found := [run.id for run in runs if run.scope.agent == agent or run.scope.task_key == key]:
         return found
     raise CommandError(f"No run is for {subject!r}. `crewline log --runs` lists them.")
 

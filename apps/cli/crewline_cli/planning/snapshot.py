@@ -16,12 +16,12 @@ from crewline_cli.errors import CommandError, UsageError
 from crewline_cli.install import connect
 from crewline_cli.projects import choose_project
 from crewline_common.enums import enum_word
+from crewline_common.keys import as_key
 
 
 def parse_key(typed: str, letters: str) -> str:
-    """`s3` is `S-3`."""
-    if match := re.fullmatch(rf"([{letters}])-?0*([0-9]+)", typed.strip().upper()):
-        return f"{match[1]}-{match[2]}"
+    if re.fullmatch(rf"[{letters}]-[0-9]+", key := as_key(typed)):
+        return key
     examples = " or ".join(f"{letter}-3" for letter in letters)
     raise UsageError(f"{typed!r} isn't a key such as {examples}. `crewline backlog` lists them.")
 

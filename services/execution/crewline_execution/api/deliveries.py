@@ -12,7 +12,8 @@ from crewline.execution.v1 import deliveries_pb2 as pb
 from crewline.execution.v1.runs_pb2 import Notice
 from crewline_common.access import require_role
 from crewline_common.database import Row, Transaction, notify
-from crewline_common.errors import CrewlineError, not_found, wrong_state
+from crewline_common.errors import CrewlineError, invalid, not_found, wrong_state
+from crewline_common.keys import as_key
 from crewline_common.money import DEFAULT_BUDGET_MICROS
 from crewline_common.rpcs import admit_again
 from crewline_execution.api.following import changes_in
@@ -162,7 +163,7 @@ class Deliveries:
         )
         if row.delivery.kind == pb.DELIVERY_KIND_PROMOTION:
             raise wrong_state("A promotion has no agent. `crewline task` starts a change.")
-        wanted = request.task_key.upper()
+        wanted = as_key(request.task_key)
         attached = await attachments.examine(self.platform.sandbox, request.attachments)
         async with self.platform.changing(row.project_id) as tx:
             await _unfinished_phase(tx, row)
@@ -174,6 +175,9 @@ class Deliveries:
                 raise not_found(
                     f"No work has been done on {one_line(wanted, 20)} in this delivery."
                 )
+            named = chosen.scope.task_key in revisions.keys_in(wanted or text)
+            if row.delivery.listed_tasks > 1 and not named:
+                raise invalid("A list's tasks are apart, so say which one is meant: `--task T-2`.")
             notice = Notice(text=one_line(f"{chosen.scope.task_key} is to be revised: {text}", 300))
             if await record(
                 tx,

@@ -20,8 +20,12 @@ async def task_to_revise(tx: Transaction, delivery_id: str, text: str = "") -> T
     tasks = await TASK.find(tx, delivery_id=delivery_id, finished=False)
     tasks.sort(key=lambda run: run.stage_time, reverse=True)
     flows = {run.scope.task_key: run for run in tasks}
-    named = (flows[key] for key in re.findall(r"\bT-\d+\b", text) if key in flows)
+    named = (flows[key] for key in keys_in(text) if key in flows)
     return next(named, next(iter(flows.values()), None))
+
+
+def keys_in(text: str) -> list[str]:
+    return re.findall(r"\bT-\d+\b", text.upper())
 
 
 async def send_failures_back(
