@@ -38,7 +38,7 @@ def test_a_local_project_is_promoted_again_and_again(job, land, user):
     waiting = promote(job, "qa")
     assert "From dev: “Change files”" in job.said
     assert "1 passed" in job.said
-    assert "Warning" not in job.said
+    assert "Warning" not in job.said and "$" not in job.said + job("watch", code=3).out
     second = land({"notes.txt": "One.\n"})
     assert promote(job, "qa")["inbox"] == waiting["inbox"]
     assert "lacks the newest work on dev" in job.said

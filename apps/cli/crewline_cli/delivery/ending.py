@@ -104,6 +104,7 @@ def conclude(
 def standing(delivery: pb.Delivery, report: Report) -> str:
     spend = report.total.spend
     cost = "about " * bool(spend.estimated_calls) + dollars(spend.cost_micros)
+    price = "" if delivery.kind == pb.DELIVERY_KIND_PROMOTION else f", for {cost}"
     first_paragraph = delivery.reason.partition("\n\n")[0]
     reason = f" {first_paragraph}" if delivery.reason else ""
     label = status_label(enum_word(pb.DeliveryStatus, delivery.status))
@@ -117,10 +118,9 @@ def standing(delivery: pb.Delivery, report: Report) -> str:
         case pb.DELIVERY_STATUS_CANCELLED if delivery.kind == pb.DELIVERY_KIND_PROMOTION:
             return f"{delivery.source_branch} wasn't promoted to {delivery.target_branch}.{reason}"
         case pb.DELIVERY_STATUS_MERGED:
-            commit = delivery.merge_commit[:10]
-            return f"{label} into {delivery.target_branch} as {commit}, for {cost}."
+            return f"{label} into {delivery.target_branch} as {delivery.merge_commit[:10]}{price}."
         case pb.DELIVERY_STATUS_AWAITING_MERGE:
-            return f"{label}, for {cost}. Nothing merges until you approve it."
+            return f"{label}{price}. Nothing merges until you approve it."
         case pb.DELIVERY_STATUS_BLOCKED:
             return f"{label} ({cause(delivery.origin)}) after {cost}.{reason}"
         case pb.DELIVERY_STATUS_CANCELLED | pb.DELIVERY_STATUS_PAUSED:
@@ -179,10 +179,11 @@ def _next_steps(
             ]
         case pb.DELIVERY_STATUS_AWAITING_MERGE:
             revisable = delivery.kind != pb.DELIVERY_KIND_PROMOTION
+            which = "--task KEY " * (delivery.listed_tasks > 1)
             return [
                 ("Try it", f"crewline try {project}"),
                 ("Clone it", f"crewline clone DIR --pending {project}"),
-                *[("Change it", f"crewline revise TEXT {project}")] * revisable,
+                *[("Change it", f"crewline revise TEXT {which}{project}")] * revisable,
                 ("Decide", f"crewline inbox {project}"),
             ]
         case pb.DELIVERY_STATUS_PREPARED:

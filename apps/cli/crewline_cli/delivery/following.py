@@ -50,6 +50,8 @@ class Follower:
     _cap_micros: int = field(default=0, init=False)
     _priced: object = field(default=(0, 0), init=False)
     _priced_at: float = field(default=0, init=False)
+    _joined_at: int = field(default=0, init=False)
+    """The timeline's last number then. What had been spent at each earlier entry isn't known."""
     _told: float = field(default_factory=time.monotonic, init=False)
     _activities: set[str] = field(default_factory=set, init=False)
 
@@ -68,6 +70,7 @@ class Follower:
                 Feed(self.client, self.delivery.id, wanted, after) as feed,
                 shown(console) as panel,
             ):
+                self._joined_at = self._joined_at or feed.status.last_number
                 item = self._next_to_ask(feed, panel)
                 self._print(feed.catch_up())
             if not item:
@@ -78,6 +81,11 @@ class Follower:
     @property
     def _working(self) -> bool:
         return self.delivery.status == pb.DELIVERY_STATUS_WORKING
+
+    @property
+    def _spent(self) -> str:
+        """Nothing for a promotion, which calls no model."""
+        return "" if self.delivery.kind == pb.DELIVERY_KIND_PROMOTION else cost(self._spend.total)
 
     def _next_to_ask(self, feed: Feed, panel: Panel) -> InboxItem | None:
         """None once there is nothing to ask, and nothing can move."""
@@ -109,7 +117,7 @@ class Follower:
         console, runs = self.cards.console, feed.status.runs
         if console.is_interactive:
             elapsed = duration(time.time() - self.delivery.create_time.ToSeconds())
-            money = f"{cost(self._spend.total)} of {exact_dollars(self._cap_micros)}"
+            money = self._spent and f"{self._spent} of {exact_dollars(self._cap_micros)}"
             parts = filter(None, (elapsed, money, "Ctrl-C detaches", self.delivery.activity))
             panel.draw(
                 " · ".join(parts), feed.drafts, agent_table(runs, self._spend, console.width)
@@ -126,7 +134,8 @@ class Follower:
         for entry in entries:
             self._told = time.monotonic()
             seconds = entry.event.time.ToSeconds() - self.delivery.create_time.ToSeconds()
-            spent = "" if console.is_interactive else f" {cost(self._spend.total):>7}"
+            known = entry.number > self._joined_at or not self._spend.total.calls
+            spent = "" if console.is_interactive else f" {self._spent * known:>7}"
             print_entry(console, entry, f"{duration(seconds):>5}{spent}")
             if entry.event.type == MESSAGE:
                 self._last_message = entry.text
