@@ -1,16 +1,21 @@
 """Which project a command is about."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from typing import Annotated, Any
 
 import typer
 
+from crewline.execution.v1.deliveries_pb2 import DiscardProjectRequest
+from crewline.execution.v1.deliveries_pb2_grpc import DeliveryServiceStub
 from crewline.gates.v1.projects_pb2 import ListProjectsRequest, Project
 from crewline.gates.v1.projects_pb2_grpc import ProjectServiceStub
 from crewline_cli.errors import CommandError, UsageError
 from crewline_cli.install import Install
 from crewline_cli.output import note
+from crewline_common.errors import CrewlineError
 
 NAMES_SHOWN = 10
 
@@ -56,6 +61,18 @@ def choose_project(install: Install, name_or_id: str | None) -> Project:
         install.workspace = others[chosen.workspace_id]
         note(f"Project {chosen.name}, in the workspace {install.workspace.name}.")
     return chosen
+
+
+@contextmanager
+def discarded_if_refused(install: Install, project: Project) -> Iterator[None]:
+    """For one that was just made. Execution keeps it if it has come to hold anything."""
+    try:
+        yield
+    except (CommandError, CrewlineError):
+        with suppress(CrewlineError):
+            request = DiscardProjectRequest(project_id=project.id)
+            install.stub(DeliveryServiceStub).DiscardProject(request)
+        raise
 
 
 def _by_name(own: list[Project], further: list[Project], name_or_id: str) -> Project:

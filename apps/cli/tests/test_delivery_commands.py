@@ -1,6 +1,7 @@
 """Starting, following, deciding and fetching work, with a terminal and without."""
 
 import json
+import re
 import signal
 import subprocess
 
@@ -58,6 +59,9 @@ def test_a_task_goes_from_a_checkout_to_a_pull_with_no_terminal(
     for shown in ("budget $5.00", "draft.txt", "write_file greeting.txt", "25% (1 of 2 calls)"):
         assert shown in waiting.err
     assert "\x1b" not in waiting.err
+    assert re.search(r"\d:\d\d +\$\S+", waiting.err)
+    past = crewline("watch", code=3).out
+    assert re.search(r"\d:\d\d .*Started", past) and not re.search(r"\d:\d\d +\$", past)
 
     card = crewline("inbox").out
     for needed in (
@@ -229,9 +233,13 @@ def test_with_no_key_one_sentence_is_said_and_no_project_is_left(crewline, task)
     assert crewline("project", "list", "--json").json == []
 
 
+@pytest.mark.rule("CL-261")
 def test_a_refused_start_takes_back_the_project_that_it_made(crewline, team, task):
     assert "no-such" in crewline(*task, "--model", "no-such", code=1).err
-    crewline("task", "Add a greeting", "--repo", f"{team.origin}/acme/missing.git", code=1)
+    assert "no worker" in crewline(*task, "--worker", "codx", code=1).err
+    missing = ("--repo", f"{team.origin}/acme/missing.git", "--test-command", "make test")
+    crewline("task", "Add a greeting", *missing, code=1)
+    crewline("project", "create", "shop", *missing, code=1)
     assert crewline("project", "list", "--json").json == []
 
     crewline("project", "create", "mine")

@@ -1,7 +1,6 @@
 """`run`, `task`, `ask` and `prepare`: start a delivery, and stay with it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -37,6 +36,7 @@ from crewline_common.issues import leading_issue
 from crewline_common.money import DEFAULT_BUDGET_MICROS, exact_dollars, plain_dollars
 from crewline_common.names import name_from_idea, unused
 from crewline_common.wording import counted
+from crewline_common.workers import outside_worker
 
 app = typer.Typer()
 
@@ -244,11 +244,12 @@ def prepare(
     _deliver(request, project, Place(repo), model, commands, as_json)
 
 
-def create_project(install: Install, name: str) -> Project:
+def create_project(install: Install, name: str, settings: ProjectSettings | None = None) -> Project:
     """Numbers the name if it is taken."""
     request = CreateProjectRequest(
         workspace_id=install.workspace.id,
         name=unused(name, [project.name for project in projects.list_projects(install)]),
+        settings=settings,
         request_id=new_id("req"),
     )
     return patiently(install.stub(ProjectServiceStub).CreateProject, request).project
@@ -307,8 +308,9 @@ def _deliver(
     if not project:
         if needs_model:
             check_model(install, model)
-        project = create_project(install, name or new_name)
-    with _discarded_if_refused(install, project) if is_new else nullcontext():
+        outside_worker(commands, request.worker)
+        project = create_project(install, name or new_name, commands)
+    with projects.discarded_if_refused(install, project) if is_new else nullcontext():
         with nullcontext() if needs_model else suppress(CommandError, UsageError, CrewlineError):
             ensure_model(install, project, model)
         if repo:
@@ -330,18 +332,6 @@ def _deliver(
     if delivery.kind in _COMMITTING and not delivery.author.name:
         note(NO_AUTHOR)
     attend(client, delivery, as_json)
-
-
-@contextmanager
-def _discarded_if_refused(install: Install, project: Project) -> Iterator[None]:
-    """Execution keeps a project that has come to hold anything."""
-    try:
-        yield
-    except (CommandError, CrewlineError):
-        with suppress(CrewlineError):
-            request = pb.DiscardProjectRequest(project_id=project.id)
-            install.stub(DeliveryServiceStub).DiscardProject(request)
-        raise
 
 
 def _find_start(

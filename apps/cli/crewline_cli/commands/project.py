@@ -12,13 +12,20 @@ from google.protobuf.field_mask_pb2 import FieldMask
 from crewline.common.v1.identity_pb2 import Role
 from crewline.gates.v1 import projects_pb2 as pb
 from crewline.gates.v1.projects_pb2_grpc import ProjectServiceStub
+from crewline.git.v1.repositories_pb2 import Repository
 from crewline_cli import checkout
 from crewline_cli.commands.repo import adopt
 from crewline_cli.errors import ExitCode, UsageError
 from crewline_cli.install import Install, connect
 from crewline_cli.money import parse_usd
 from crewline_cli.output import Json, emit, say, table
-from crewline_cli.projects import ProjectOption, choose_project, find_project, list_projects
+from crewline_cli.projects import (
+    ProjectOption,
+    choose_project,
+    discarded_if_refused,
+    find_project,
+    list_projects,
+)
 from crewline_common.enums import enum_word
 from crewline_common.environments import (
     by_name,
@@ -108,10 +115,11 @@ def create(
         raise UsageError("--plan is for adopting a repository. Name one with --repo.")
     install = connect()
     settings = {"setup_command": setup_command, "test_command": test_command}
-    # An adoption that failed left its project behind, and the same command must be able to go on.
+    # An adoption that was cut off left its project behind, and the same command must go on.
     project = find_project(install, name) if repo else None
-    if project and not checkout.repository_of(install, project.id):
+    if repo and project and not checkout.repository_of(install, project.id):
         project = _update(install, project, settings)
+        repository: Repository | None = adopt(install, project.id, repo, plan=plan)
     else:
         request = pb.CreateProjectRequest(
             workspace_id=install.workspace.id,
@@ -120,8 +128,9 @@ def create(
             request_id=str(uuid4()),
         )
         project = install.stub(ProjectServiceStub).CreateProject(request).project
+        with discarded_if_refused(install, project):
+            repository = adopt(install, project.id, repo, plan=plan) if repo else None
         say(f"Created the project {project.name}.")
-    repository = adopt(install, project.id, repo, plan=plan) if repo else None
     if repository and repository.ready:
         say(
             f"Adopted {repository.url or repo} as it is. Work merges into {repository.work_branch}."
