@@ -142,6 +142,11 @@ def _placeholder(argument: Any) -> str:
     return name if argument.required else f"[{name}]"
 
 
+def _of_one(name: str) -> str:
+    """Typer writes the type of what may be repeated as `<list[str]>`."""
+    return re.sub(r"<list\[(.*)\]>", r"<\1>", name)
+
+
 def command_blocks(command: Any, context: typer.Context, words: str) -> Iterator[str]:
     children = getattr(command, "commands", {})
     if command.hidden:
@@ -153,7 +158,10 @@ def command_blocks(command: Any, context: typer.Context, words: str) -> Iterator
         yield inspect.cleandoc(command.help or "").replace("\b\n", "")
         records = [each.get_help_record(context) for each in command.params]
         rows = [
-            [f"`{re.sub(r' <(str|path)>| ?[][]', '', name)}`", about.removesuffix("[required]")]
+            [
+                f"`{re.sub(r' <(str|path)>| ?[][]', '', _of_one(name))}`",
+                about.removesuffix("[required]"),
+            ]
             for name, about in filter(None, records)
             if about not in ("", "[required]") and not name.startswith(("--json", "-p, --project"))
         ]
