@@ -44,15 +44,19 @@ clean() {
     trap 'rm -f "$draft"' EXIT
     replay >"$draft"
     # A file that was committed without LFS, whatever its attributes say, stays so until it changes.
-    if [ "$(git hash-object --no-filters "$draft")" = "$(git rev-parse -q --verify ":0:$1")" ]; then
+    staged=$(git rev-parse -q --verify ":0:$1") || true
+    if [ "$(git hash-object --no-filters "$draft")" = "$staged" ]; then
         cat "$draft"
         return
     fi
     sum=$(sha256sum <"$draft" 2>/dev/null || shasum -a 256 <"$draft")
     oid=${sum:0:64}
     place=${oid:0:2}/${oid:2:2}/$oid
-    printf '%s\noid sha256:%s\nsize %d\n' "$version" "$oid" "$(($(wc -c <"$draft")))"
-    if [ -z "$LFS_ONLY_LOOKING" ] && [ -w "$own" ] && [ ! -f "$shared/$place" ]; then
+    printf -v made '%s\noid sha256:%s\nsize %d\n' "$version" "$oid" "$(($(wc -c <"$draft")))"
+    printf %s "$made"
+    [ -z "$LFS_ONLY_LOOKING" ] && [ -w "$own" ] || return 0
+    # The shared folder is a cache, and may have an object that was pruned where it came from.
+    if [ ! -f "$shared/$place" ] || [ "$(printf %s "$made" | git hash-object --stdin)" != "$staged" ]; then
         mkdir -p "$own/lfs/objects/${place%/*}"
         mv "$draft" "$own/lfs/objects/$place"
     fi

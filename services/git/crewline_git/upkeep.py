@@ -1,7 +1,8 @@
 """UpkeepService: execution, which knows what is unfinished, says when a project may be pruned."""
 
+import asyncio
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
@@ -18,13 +19,17 @@ from crewline_git.store.storage import Storage
 class Upkeep:
     db: Database
     storage: Storage
+    # Every replica of execution asks, and each round needs room on the disk.
+    _one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def prune(self, request: pb.PruneRequest, caller: Caller) -> pb.PruneResponse:
         project_id = caller.scope.project_id
         bare = await self.storage.open(project_id)
         busy_since = request.busy_since.seconds if request.HasField("busy_since") else time.time()
-        if pruning.is_due(bare, busy_since):
-            await pruning.prune(bare, await self._of_pull_requests(project_id))
+        async with self._one_at_a_time:
+            if pruning.is_due(bare, busy_since):
+                recorded = await self._of_pull_requests(project_id)
+                await pruning.prune(self.storage, project_id, recorded)
         return pb.PruneResponse()
 
     async def _of_pull_requests(self, project_id: str) -> list[str]:

@@ -81,11 +81,12 @@ class Servers:
                 await tx.execute(mcp_servers.update().filter_by(id=server_id).values(server=server))
 
     async def prune(self) -> None:
-        """Deletes the homes of servers that are gone, in which they may have kept a token."""
+        """A server that is gone loses its whole home, in which it may have kept a token."""
         programs = self.surroundings.programs
         if homes := set(programs.names()):
             stored = {row.id for row in await self.db.run(sa.select(mcp_servers.c.id))}
             await programs.forget(homes - stored - self._on_trial)
+            await programs.prune_downloads()
 
     async def close(self) -> None:
         await asyncio.gather(*(session.close() for session in self._sessions.values()))

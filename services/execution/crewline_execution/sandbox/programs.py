@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 import socket
+import time
 import uuid
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -14,6 +15,7 @@ from crewline.gates.v1.environment_pb2 import Toolchain
 from .environment import Environment, Network
 from .errors import SandboxError, ToolchainError
 from .jails.jail import HOME, Folders, Jail, Mount
+from .pruning import UNUSED_SECONDS
 from .results import Outcome
 from .scratch import Scratch
 from .shells.shell import Shell
@@ -23,6 +25,9 @@ MAX_LINE_BYTES = 16 * 1024 * 1024
 # The `fetch` of an older Node ignores the proxy, which is the only way out.
 _NODE = Toolchain(name="node", version="^22.21 || >=24")
 _TOOLCHAINS = {"node": _NODE, "npx": _NODE, "uvx": Toolchain(name="uv")}
+# Where the launchers keep every version that they have fetched, each with a part that is written
+# only at first. Other folders may hold a program's own data, even `.cache` and `.npm/_npx`.
+_DOWNLOADS = {".npm/_cacache": ".", ".cache/uv": "CACHEDIR.TAG"}
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,7 @@ class Programs:
         self._homes = homes
         self._jail = jail
         self._scratch = scratch
+        self._running: list[str] = []
 
     @asynccontextmanager
     async def running(
@@ -68,6 +74,8 @@ class Programs:
         folders = Folders(self._scratch.folder / uuid.uuid4().hex, self._jail)
         folders.shared = [Mount(self._homes / name, HOME, writable=True)]
         async with AsyncExitStack() as stack:
+            self._running.append(name)
+            stack.callback(self._running.remove, name)
             stack.push_async_callback(self._scratch.throw_away, folders.root)
             for mount in folders.mounts():
                 mount.outside.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -92,3 +100,13 @@ class Programs:
 
     async def forget(self, names: Collection[str]) -> None:
         await self._scratch.throw_away(*(self._homes / name for name in names))
+
+    async def prune_downloads(self) -> None:
+        for name in self.names():
+            for place, first in _DOWNLOADS.items():
+                folder = self._homes / name / place
+                with suppress(OSError):
+                    old = (folder / first).stat().st_mtime < time.time() - UNUSED_SECONDS
+                    # The program may have left a link on the way.
+                    if old and folder.resolve() == folder and name not in self._running:
+                        await self._scratch.throw_away(folder)

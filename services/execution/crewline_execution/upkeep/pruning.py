@@ -14,7 +14,8 @@ from crewline_execution.runs import queue
 from crewline_execution.workflows.tables import test_reports
 
 REPORTS_KEPT_FOR = timedelta(days=30)
-REPOSITORY_SECONDS = 3600
+# A round that is cut off starts again from nothing, and no work waits for one.
+REPOSITORY_SECONDS = 24 * 3600
 
 _BUSY_SINCE = sa.func.min(deliveries.c.create_time).filter(UNFINISHED)
 

@@ -44,6 +44,7 @@ def lfs(origin):
         return f"version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize {len(text)}\n"
 
     origin.externals, origin.download_lfs, origin.upload_lfs = externals, download_lfs, upload_lfs
+    origin.lfs_objects = objects
     origin.content = lambda commit, path: objects[
         pointer_in(origin.read(commit, path)).oid
     ].decode()
@@ -87,6 +88,17 @@ async def test_an_edit_is_committed_as_a_pointer_and_outlives_the_disk(
     again = await new_sandbox().worktree("T-1", environment(), saved, base)
     assert (await again.run("cat a.dat; tr '\\0' - <new*")).output == "b\nn-ew"
     assert (await again.run("git checkout -q a.dat; cat a.dat")).output == "a\n"
+
+
+@pytest.mark.rule("CL-256")
+async def test_content_that_the_git_service_has_pruned_is_sent_again(sandbox, origin, lfs):
+    base = origin.commit(TRACKED | {"a.dat": lfs("a\n")})
+    for name in ("discarded", "later"):
+        origin.lfs_objects.pop(hashlib.sha256(b"b\n").hexdigest(), None)
+        worktree = await sandbox.worktree(name, environment(), base, base)
+        await worktree.run("echo b >a.dat")
+
+        assert origin.content(await worktree.checkpoint(name), "a.dat") == "b\n"
 
 
 async def test_two_edits_of_an_lfs_file_merge_by_their_content(sandbox, origin, lfs):

@@ -80,6 +80,29 @@ async def test_a_file_that_the_git_service_has_pruned_can_be_written_again(sandb
     assert origin.read(await worktree.checkpoint("c"), "draft") == b"Discarded.\n"
 
 
+async def test_an_mcp_server_loses_its_old_downloads_and_nothing_else(sandbox, data_dir, tmp_path):
+    downloads = [".npm/_cacache/index", ".cache/uv/CACHEDIR.TAG"]
+    own = [".npm/_npx/1/memory.json", ".cache/browser/cookies", "token"]
+    homes = data_dir / "programs"
+    for home in (homes / "old", homes / "new", homes / "running", tmp_path / "outside"):
+        for file in (home / name for name in downloads + own):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.touch()
+        age(31 * (home.name != "new"), *home.rglob("*"))
+    (homes / "linked").mkdir()
+    (homes / "linked/.npm").symlink_to(tmp_path / "outside/.npm")
+
+    async with sandbox.programs.running("running", ["cat"], environment(), []):
+        await sandbox.programs.prune_downloads()
+
+    def left(home):
+        return [name for name in downloads + own if (home / name).exists()]
+
+    assert left(homes / "old") == own
+    for home in (homes / "new", homes / "running", tmp_path / "outside"):
+        assert left(home) == downloads + own
+
+
 def test_a_toolchain_that_is_chosen_as_it_is_about_to_be_pruned_stays(tmp_path, monkeypatch):
     for prefix in (tmp_path / "tool@1.0", tmp_path / "tool@2.0"):
         for folder in ("bin", "package"):

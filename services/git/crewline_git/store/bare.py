@@ -34,9 +34,10 @@ class Bare:
         self.mirroring = asyncio.Lock()
         self.mirrored_at = float("-inf")
         self._entrance = asyncio.Lock()
-        self._uploads: set[asyncio.Event] = set()
+        self._uploads = 0
         self._writes = 0
-        self._repacking = asyncio.Lock()
+        # Held by whatever replaces packs.
+        self.repacking = asyncio.Lock()
         self._rolling_up: asyncio.Task[None] | None = None
 
     @cached_property
@@ -48,26 +49,28 @@ class Bare:
     async def uploading(self) -> AsyncIterator[None]:
         """Held from storing objects to setting their ref, by any number of uploads at once."""
         async with self._entrance:
-            self._uploads.add(done := asyncio.Event())
+            self._uploads += 1
         try:
             yield
         finally:
-            self._uploads.remove(done)
-            done.set()
+            self._uploads -= 1
 
     @asynccontextmanager
     async def alone(self) -> AsyncIterator[None]:
         """For deleting objects: an upload, a fetch or a merge may build on any that it finds."""
-        async with self.lock, self.mirroring, self.origin.mirroring, self._entrance:
-            for done in list(self._uploads):
-                await done.wait()
-            try:
-                yield
-            finally:
-                # They would go on finding objects in the deleted packs that they have open.
-                for side in (self, self.origin):
-                    await side._finder.stop()
-                    await side._mover.stop()
+        while True:
+            async with self.lock, self.mirroring, self.origin.mirroring, self._entrance:
+                if not self._uploads:
+                    try:
+                        yield
+                        return
+                    finally:
+                        # They would go on finding objects in the deleted packs that they have open.
+                        for side in (self, self.origin):
+                            await side._finder.stop()
+                            await side._mover.stop()
+            # An upload can be long, and the others mustn't wait for it too.
+            await asyncio.sleep(0.1)
 
     def branch_ref(self, branch: str) -> str:
         return self.branches + checked_ref(branch)
@@ -180,13 +183,13 @@ class Bare:
     def note_new_pack(self) -> None:
         """Every upload adds a pack and every pack slows git, so they are rolled up now and then."""
         self._writes += 1
-        if not self._repacking.locked() and self._writes >= WRITES_BETWEEN_REPACKS:
+        if not self.repacking.locked() and self._writes >= WRITES_BETWEEN_REPACKS:
             self._writes = 0
-            self._rolling_up = asyncio.create_task(self.repack("repack", "-dnq", "--geometric=2"))
+            self._rolling_up = asyncio.create_task(self._roll_up())
 
-    async def repack(self, *command: str) -> None:
-        async with self._repacking:
-            await self.git.run(*command)
+    async def _roll_up(self) -> None:
+        async with self.repacking:
+            await self.git.run("repack", "-dnq", "--geometric=2")
 
 
 class _Origin(Bare):

@@ -11,7 +11,13 @@ from pathlib import Path
 from crewline.common.v1.errors_pb2 import Reason
 from crewline_common import disk
 from crewline_common.errors import CrewlineError, invalid, not_found
-from crewline_common.lfs import MAX_POINTER_BYTES, Pointer, object_path, pointer_in
+from crewline_common.lfs import (
+    MAX_POINTER_BYTES,
+    MIN_POINTER_BYTES,
+    Pointer,
+    object_path,
+    pointer_in,
+)
 from crewline_git.store.bare import Bare, sync
 from crewline_git.store.child import CHUNK_BYTES
 
@@ -29,6 +35,11 @@ class LfsObjects:
     def has(self, pointer: Pointer) -> bool:
         path = self.path(pointer.oid)
         return path.exists() and path.stat().st_size == pointer.size
+
+    def older_than(self, when: float) -> set[str]:
+        """By when each was last received."""
+        files = self.folder.glob("objects/*/*/*")
+        return {file.name for file in files if file.stat().st_mtime < when}
 
     async def receive(self, oid: str, content: AsyncIterable[bytes], max_bytes: int) -> None:
         path, digest = self.path(oid), hashlib.sha256()
@@ -49,6 +60,7 @@ class LfsObjects:
             await sync(Path(draft.name))
             if not path.exists():
                 os.link(draft.name, path)
+            path.touch()
         await sync(*path.parents[:5])
 
     async def send(self, oid: str) -> AsyncGenerator[bytes, None]:
@@ -70,3 +82,15 @@ async def new_pointers(bare: Bare, objects: LfsObjects, commit: str, *known: str
     )
     pointers = filter(None, map(pointer_in, await bare.read(blobs.split())))
     return list(filter(objects.has, pointers))
+
+
+async def stored_pointers(bare: Bare) -> list[Pointer]:
+    """All that the repository holds, whether or not a ref reaches them."""
+    blobs = []
+    fields = "--batch-check=%(objecttype) %(objectsize) %(objectname)"
+    async with bare.git.output("cat-file", "--batch-all-objects", "--unordered", fields) as listing:
+        async for line in listing:
+            kind, size, name = line.split()
+            if kind == b"blob" and MIN_POINTER_BYTES <= int(size) < MAX_POINTER_BYTES:
+                blobs.append(name.decode())
+    return list(filter(None, map(pointer_in, await bare.read(blobs))))

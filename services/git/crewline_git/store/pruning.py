@@ -10,6 +10,9 @@ import time
 from collections.abc import Sequence
 
 from crewline_git.store.bare import Bare
+from crewline_git.store.collecting import collect_garbage, object_files
+from crewline_git.store.lfs import LfsObjects, stored_pointers
+from crewline_git.store.storage import Storage
 
 ROUND_SECONDS = 14 * 24 * 3600
 # Restoring a backup gives the files new times, in any order.
@@ -23,18 +26,32 @@ def is_due(bare: Bare, busy_since: float) -> bool:
     return _last_round(bare) < min(busy_since, time.time() - ROUND_SECONDS)
 
 
-async def prune(bare: Bare, recorded: Sequence[str]) -> None:
+async def prune(storage: Storage, project_id: str, recorded: Sequence[str]) -> None:
     """The `recorded` commits are kept for good, where the repository has them."""
-    began, last = time.time(), _last_round(bare)
+    bare = await storage.open(project_id)
+    began, expiry = time.time(), _last_round(bare) - _SLACK_SECONDS
     commits = {found for each in recorded for found in await bare.find(each) if found}
     orders = "".join(f"update {_RECORDED}{commit} {commit}\n" for commit in commits)
     await bare.git.run("update-ref", "--stdin", stdin=orders.encode())
+    repositories = [bare, await storage.submodules(project_id)]
     # What is referenced now goes into a new pack, and so counts as written after `began`.
-    expiry = f"@{int(last - _SLACK_SECONDS)} +0000"
-    async with bare.alone():
-        await bare.repack("gc", "--quiet", "--force", "--cruft", f"--prune={expiry}")
+    for each in repositories:
+        await collect_garbage(each, expiry)
+    await _prune_lfs(storage.lfs(project_id), repositories, expiry)
     (mark := bare.directory / _LAST_ROUND).touch()
     os.utime(mark, (began, began))
+
+
+async def _prune_lfs(objects: LfsObjects, repositories: Sequence[Bare], expiry: float) -> None:
+    """An object lasts as long as any pointer to it, even one that is itself waiting to go."""
+    if not objects.older_than(expiry):
+        return
+    searched = [object_files(each.directory) for each in repositories]
+    named = {pointer.oid for each in repositories for pointer in await stored_pointers(each)}
+    # Whoever has brought a pointer since may have been told that its object is here.
+    if searched == [object_files(each.directory) for each in repositories]:
+        for oid in objects.older_than(expiry) - named:
+            objects.path(oid).unlink()
 
 
 def _last_round(bare: Bare) -> float:

@@ -2,11 +2,13 @@
 
 import asyncio
 import re
+import shutil
 from pathlib import Path
 
 from crewline.common.v1.errors_pb2 import Reason
 from crewline_common.errors import CrewlineError
 from crewline_git.store.bare import Bare, sync
+from crewline_git.store.collecting import COPY_SUFFIX
 from crewline_git.store.lfs import LfsObjects
 from crewline_git.store.names import repository_directory
 from crewline_git.store.runner import Git
@@ -35,6 +37,8 @@ class Storage:
         for pattern in _DEBRIS:
             for path in self._root.glob(f"*.git/{pattern}"):
                 path.unlink(missing_ok=True)
+        for copy in self._root.glob(f"*{COPY_SUFFIX}"):
+            shutil.rmtree(copy)
 
     async def open(self, project_id: str) -> Bare:
         """The project's repository, which starts out empty."""
