@@ -73,6 +73,13 @@ def test_grafanas_schema_finds_a_mistake(grafana, right, wrong):
     assert grafana(DASHBOARDS["budgets"].replace(right, wrong, 1))
 
 
+def filled(expression):
+    """As Grafana would send it, for the past hour."""
+    for name, value in {"range_s": "3600", "range": "1h", "rate_interval": "10m"}.items():
+        expression = expression.replace(f"$__{name}", value)
+    return expression
+
+
 def start_prometheus(cluster, instances):
     targets = [
         {"targets": [cluster.address(f"{instance}/metrics")], "labels": {"service": service}}
@@ -96,8 +103,7 @@ def start_prometheus(cluster, instances):
     cluster.start("prometheus")
 
     def query(expression):
-        expression = expression.replace("$__range", "1h").replace("$__rate_interval", "10m")
-        answer = health.fetch(address, f"/api/v1/query?{urlencode({'query': expression})}")
+        answer = health.fetch(address, f"/api/v1/query?{urlencode({'query': filled(expression)})}")
         samples = json.loads(answer)["data"]["result"]
         return [(s["metric"], float(s["value"][1])) for s in samples if s["value"][1] != "NaN"]
 
@@ -163,6 +169,29 @@ def test_cost_by_upstream_sums_to_the_ledger(watched):
 
     assert booked.total() > 0
     eventually(lambda: shown() == booked)
+
+
+@pytest.mark.rule("CL-257")
+def test_a_periods_cost_is_left_empty_when_prometheus_missed_its_start(tmp_path):
+    def case(minutes, first_day, dollars):
+        """Prometheus has watched for so many minutes. One model cost $90 before, and one is new."""
+        series = {
+            'ledger_cost_usd{model="old",estimated="false"}': "90+1x90",
+            'ledger_cost_usd{model="new",estimated="false"}': "_x20 5x70",
+            "held_usd": "0x90",
+            "ledger_first_day_seconds": f"{first_day * 86400}x90",
+        }
+        check = {
+            "expr": filled(PANELS["Spent, as providers reported it"][0]),
+            "eval_time": f"{minutes}m",
+            "exp_samples": [{"labels": "{}", "value": each} for each in dollars],
+        }
+        inputs = [{"series": f"crewline_llm_{name}", "values": v} for name, v in series.items()]
+        return {"interval": "1m", "input_series": inputs, "promql_expr_test": [check]}
+
+    cases = [case(70, -9, [60 + 5]), case(30, 0, [120 + 5]), case(30, -9, [])]
+    (file := tmp_path / "cases.yaml").write_text(yaml.safe_dump({"tests": cases}))
+    subprocess.run(["promtool", "test", "rules", file], check=True)
 
 
 def test_the_panels_show_the_fallback_and_the_setup(watched):

@@ -30,6 +30,7 @@ _FULLEST = sa.text("""
     FROM accounts WHERE limit_micros > 0 AND kind = ANY(:kinds) GROUP BY kind
 """)
 _HELD = sa.select(sa.func.coalesce(sa.func.sum(holds.c.amount_micros), 0))
+_FIRST_DAY = sa.text("SELECT extract(epoch FROM min(start)) FROM totals WHERE dimension = 'day'")
 log = structlog.get_logger()
 
 
@@ -64,6 +65,7 @@ class LedgerGauges(Collector):
         asked = {"month": today().replace(day=1), "kinds": [*map(str, STANDING)]}
         fullest = {row.kind: row.ratio for row in await self._db.run(_FULLEST, asked)}
         ((held,),) = await self._db.run(_HELD)
+        ((first_day,),) = await self._db.run(_FIRST_DAY)
         return [
             _gauge(
                 "ledger_cost_usd",
@@ -76,6 +78,12 @@ class LedgerGauges(Collector):
                 "All tokens in the ledger. Cached input is part of the input.",
                 ("provider", "model", "kind"),
                 tokens,
+            ),
+            _gauge(
+                "ledger_first_day_seconds",
+                "When the day of the ledger's first call began, in UTC.",
+                (),
+                {(): float(first_day)} if first_day else {},
             ),
             _gauge(
                 "budget_used_ratio",
