@@ -9,7 +9,15 @@ from typing import Annotated, Literal
 
 import structlog
 from prometheus_client import Gauge
-from pydantic import BeforeValidator, ByteSize, DirectoryPath, HttpUrl, SecretStr
+from pydantic import (
+    BeforeValidator,
+    ByteSize,
+    DirectoryPath,
+    HttpUrl,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+)
 from pydantic_settings import NoDecode
 
 from crewline.common.v1.events_pb2_grpc import EventServiceStub
@@ -93,14 +101,14 @@ class Settings(ServiceSettings):
     tools_dir: Path | None = None
     bwrap: str = "bwrap"
     sandbox: Literal["bubblewrap", "none"] = "bubblewrap"
-    max_runs: int = 100
+    max_runs: PositiveInt = 100
     """How many runs one replica advances at once."""
-    lease_seconds: float = 10
-    heartbeat_timeout_seconds: float = 30
-    conversation_idle_timeout_seconds: float = 8 * 3600
-    anamnesis_seconds: float = 15 * 60
-    forge_poll_seconds: float = 20
-    preview_seconds: float = 3600
+    lease_seconds: PositiveFloat = 10
+    heartbeat_timeout_seconds: PositiveFloat = 30
+    conversation_idle_timeout_seconds: PositiveFloat = 8 * 3600
+    anamnesis_seconds: PositiveFloat = 15 * 60
+    forge_poll_seconds: PositiveFloat = 20
+    preview_seconds: PositiveFloat = 3600
     transcript_days: Days | None = None
     record_days: Days | None = None
     master_key: SecretStr | None = None

@@ -1,6 +1,7 @@
 """Wires the gateway's features together."""
 
 import gc
+import os
 from functools import partial
 
 from prometheus_client import REGISTRY
@@ -49,8 +50,8 @@ class Settings(ServiceSettings):
     """How long a stream may bring only keep-alives."""
     wait_seconds: float = Field(default=120, gt=0, le=600)
     """How long a call may wait for other calls' holds."""
-    prices_url: str | None = None
-    """Where newer prices are published. Empty for nowhere."""
+    prices_url: str | None = Field(default_factory=lambda: os.environ.get("CREWLINE_PRICES_URL"))
+    """Where newer prices are published. Empty for nowhere, so empty mustn't count as unset."""
     ledger_days: retention.Days | None = None
 
 
