@@ -113,6 +113,14 @@ def test_the_ceiling_counts_each_modules_first_task_twice(tasks, ceiling):
     assert caps.dev_ceiling(tasks, 500_000) == ceiling * 1_000_000
 
 
+@pytest.mark.rule("RN-774")
+@pytest.mark.parametrize(("reasons", "cap"), [(False, 1_520_000), (True, 2_420_000)])
+def test_a_tasks_cap_pays_for_its_models_reasoning(reasons, cap):
+    prices = {"input": 3_000_000, "output": 15_000_000}
+    prices |= {"cache_read": 300_000, "cache_write": 3_750_000}
+    assert caps.cap_for_model(chat.CheckModelResponse(prices=prices, reasons=reasons)) == cap
+
+
 @pytest.mark.rule("HO-01", "CL-30")
 @pytest.mark.parametrize(
     ("change", "expected"),

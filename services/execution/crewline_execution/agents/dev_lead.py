@@ -12,7 +12,7 @@ from crewline.backlog.v1.tasks_pb2 import TASK_STATUS_DONE
 from crewline.execution.v1.deliveries_pb2 import DELIVERY_KIND_RUN
 from crewline.gates.v1.actions_pb2 import Action, ExecutionPlan, Parallelism, Proposal
 from crewline.gates.v1.projects_pb2 import ProjectSettings
-from crewline.llm.v1.chat_pb2 import CheckModelRequest, Prices
+from crewline.llm.v1.chat_pb2 import CheckModelRequest, CheckModelResponse
 from crewline.llm.v1.limits_pb2 import LIMIT_KIND_DELIVERY, GetLimitRequest
 from crewline_common.environments import as_script, as_steps, effective
 from crewline_execution.agents import repository_tools
@@ -105,13 +105,13 @@ class ProposePlan(Call):
                 name=name, agents=module.agents, tasks=tasks[name], reason=module.reason
             )
         plan.stories.extend(await _stories(turn, {task.story_key for task in to_do}))
-        prices = await _prices(turn, plan)
+        models = await _models(turn, plan)
         given_cap = settings.task_cap_micros if settings.HasField("task_cap_micros") else None
         # Each agent may have a model of its own, and the cap suits the dearest.
-        plan.task_cap_micros = given_cap or max(map(caps.cap_for_model, prices))
+        plan.task_cap_micros = given_cap or max(map(caps.cap_for_model, models))
         plan.dev_ceiling_micros = caps.dev_ceiling(tasks.values(), plan.task_cap_micros)
         plan.qa_ceiling_micros = caps.qa_ceiling(tasks.total(), plan.task_cap_micros)
-        await estimate.add_to(plan, work, prices)
+        await estimate.add_to(plan, work, models)
         cap = GetLimitRequest(
             project_id=turn.project_id, kind=LIMIT_KIND_DELIVERY, subject_id=turn.delivery.id
         )
@@ -170,12 +170,12 @@ async def _stories(turn: Turn, keys: set[str]) -> list[ExecutionPlan.Story]:
     ]
 
 
-async def _prices(turn: Turn, plan: ExecutionPlan) -> list[Prices]:
-    prices = []
+async def _models(turn: Turn, plan: ExecutionPlan) -> list[CheckModelResponse]:
+    models = []
     for agent in staffing.agents_of(plan):
         async with turn.work.acting_as(agent):
-            prices.append((await turn.peers.chat.CheckModel(CheckModelRequest(tools=True))).prices)
-    return prices
+            models.append(await turn.peers.chat.CheckModel(CheckModelRequest(tools=True)))
+    return models
 
 
 async def _facts(turn: Turn) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from crewline.backlog.v1.tasks_pb2 import Task
-from crewline.llm.v1.chat_pb2 import Prices
+from crewline.llm.v1.chat_pb2 import CheckModelResponse
 from crewline.llm.v1.limits_pb2 import (
     LIMIT_KIND_TASK,
     LIMIT_KIND_TASK_QA,
@@ -23,6 +23,8 @@ ACCEPTANCE_MULTIPLIER = 2
 
 # An average step of a task that uses all of its steps, in tokens.
 _CACHED, _FRESH, _WRITTEN = 30_000, 1_000, 500
+# Assumed of a model that reasons: it writes so many times as much.
+_REASONING_MULTIPLIER = 3
 _CENT = MICROS_PER_USD // 100
 
 
@@ -40,13 +42,21 @@ def qa_ceiling(tasks: int, plain_cap: int) -> int:
     return (tasks + ACCEPTANCE_MULTIPLIER) * plain_cap
 
 
-def cap_for_model(prices: Prices) -> int:
-    """The default cap, raised to what a task's steps cost on this model, in whole cents."""
+def assumed_cost(model: CheckModelResponse, *, cached: int, fresh: int, written: int) -> int:
+    """What so many tokens cost on the model, with the reasoning that goes with them."""
+    prices = model.prices
     read = prices.cache_read if prices.HasField("cache_read") else prices.input
-    step = _CACHED * read + _FRESH * (prices.cache_write or prices.input) + _WRITTEN * prices.output
+    output = written * (_REASONING_MULTIPLIER if model.reasons else 1)
+    inputs = cached * read + fresh * (prices.cache_write or prices.input)
+    return (inputs + output * prices.output) // 1_000_000
+
+
+def cap_for_model(model: CheckModelResponse) -> int:
+    """The default cap, raised to what a task's steps cost on this model, in whole cents."""
+    step = assumed_cost(model, cached=_CACHED, fresh=_FRESH, written=_WRITTEN)
     # The last call is admitted only if its worst case fits too.
-    last_hold = 2 * _CACHED * prices.input + OUTPUT_TOKENS * prices.output
-    micros = (BUDGETED_STEPS * step + last_hold) // 1_000_000
+    last_hold = 2 * _CACHED * model.prices.input + OUTPUT_TOKENS * model.prices.output
+    micros = BUDGETED_STEPS * step + last_hold // 1_000_000
     return max(DEFAULT_TASK_CAP_MICROS, -(-micros // _CENT) * _CENT)
 
 

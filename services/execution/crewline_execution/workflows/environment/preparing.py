@@ -97,7 +97,7 @@ async def cap_agent(work: Work, preparation: Preparation) -> int:
         # With a model, the next delivery is to try again.
         preparation.environment = (preparation.environment or {}) | {"reading": ""}
         return 0
-    cap = min(caps.cap_for_model(model.prices), work.delivery.budget_micros // SHARES) or 1
+    cap = min(caps.cap_for_model(model), work.delivery.budget_micros // SHARES) or 1
     request = SetLimitRequest(
         project_id=work.project_id,
         kind=LIMIT_KIND_TASK,

@@ -5,30 +5,25 @@ from collections.abc import Sequence
 from statistics import mean
 
 from crewline.gates.v1.actions_pb2 import ExecutionPlan
-from crewline.llm.v1.chat_pb2 import Prices
+from crewline.llm.v1.chat_pb2 import CheckModelResponse
 from crewline.llm.v1.reports_pb2 import GetDeliverySpendRequest
 from crewline_execution.deliveries import records
 from crewline_execution.runs.work import Work
+from crewline_execution.workflows.caps import assumed_cost
 
 DELIVERIES = 10
-# Assumed of a task with its review, in tokens.
-_FRESH, _CACHED, _WRITTEN = 20_000, 100_000, 6_000
+# Assumed of a task with its review.
+_TOKENS = {"fresh": 20_000, "cached": 100_000, "written": 6_000}
 
 
-async def add_to(plan: ExecutionPlan, work: Work, prices: Sequence[Prices]) -> None:
-    """`prices` are those of the dev agents' models."""
+async def add_to(plan: ExecutionPlan, work: Work, models: Sequence[CheckModelResponse]) -> None:
+    """`models` are the dev agents'."""
     known = await _merged_task_costs(work)
-    each = mean(known or map(_assumed_cost, prices))
+    each = mean(known or [assumed_cost(model, **_TOKENS) for model in models])
     # Trying the assembled application counts as one more task.
     tasks = sum(module.tasks for module in plan.modules) + 1
     ceiling = plan.dev_ceiling_micros + plan.qa_ceiling_micros
     plan.likely_cost_micros, plan.likely_cost_tasks = min(round(each * tasks), ceiling), len(known)
-
-
-def _assumed_cost(prices: Prices) -> int:
-    read = prices.cache_read if prices.HasField("cache_read") else prices.input
-    written = prices.cache_write or prices.input
-    return (_FRESH * written + _CACHED * read + _WRITTEN * prices.output) // 1_000_000
 
 
 async def _merged_task_costs(work: Work) -> list[int]:
