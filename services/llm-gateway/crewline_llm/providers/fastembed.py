@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
+from itertools import chain, islice
+from math import hypot
 from typing import Any, TypeVar
 
 from crewline_llm.catalog.prices import Prices, Tariff
@@ -36,11 +38,29 @@ async def embed(
 
     def compute() -> Embeddings:
         model = _model(target.model)
-        vectors = [vector.tolist() for vector in model.embed(inputs, batch_size=BATCH_SIZE)]
-        usage = Usage(model.token_count(inputs), 0, resolved_model=target.model)
+        cut = [_pieces(model, text) for text in inputs]
+        pieces = list(chain.from_iterable(cut))
+        embedded = iter(model.embed(pieces, batch_size=BATCH_SIZE))
+        vectors = [_mean(list(islice(embedded, len(each)))) for each in cut]
+        usage = Usage(model.token_count(pieces), 0, resolved_model=target.model)
         return Embeddings(vectors, target.model, usage)
 
     return await _off_the_loop(compute)
+
+
+def _pieces(model: Any, text: str) -> list[str]:
+    """Each fits the model's window, past which the library neither reads nor counts."""
+    if model.token_count(f"{text} a a") > model.token_count(text):
+        return [text]
+    middle = len(text) // 2
+    cut = text.rfind(" ", middle // 2, middle) + 1 or middle
+    return _pieces(model, text[:cut]) + _pieces(model, text[cut:])
+
+
+def _mean(vectors: list[Any]) -> list[float]:
+    """As long as the model's own, which are of unit length in most."""
+    total = sum(vectors[1:], vectors[0])
+    return list(map(float, total * (hypot(*vectors[0]) / (hypot(*total) or 1))))
 
 
 async def _off_the_loop(work: Callable[[], T]) -> T:

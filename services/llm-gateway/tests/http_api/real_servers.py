@@ -261,3 +261,15 @@ def test_embeddings_put_like_meanings_together(client, switch_on, provider, serv
     assert len(forgot) == 384
     assert math.dist(forgot, reset) < math.dist(forgot, bread)
     assert (reply.usage.estimated, reply.usage.prompt_tokens > 15) == (False, True)
+
+
+@pytest.mark.rule("RN-189")
+def test_fastembed_reads_a_text_past_its_models_window(client, switch_on):
+    model = switch_on("fastembed", None, "Xenova/all-MiniLM-L6-v2", supports_embeddings=True)
+    start, password, bread = "The sky is blue. " * 150, "Reset my password. ", "Bake the bread. "
+    texts = [start + password * 300, password, start + bread * 300, "密码" * 2000]
+    reply = client.embeddings.create(model=model, input=texts)
+    about_password, asked, about_bread, _ = vectors = [row.embedding for row in reply.data]
+    assert math.dist(asked, about_password) < math.dist(asked, about_bread) - 0.01
+    assert [math.hypot(*vector) for vector in vectors] == pytest.approx([1] * 4, abs=1e-3)
+    assert reply.usage.prompt_tokens > 7000
