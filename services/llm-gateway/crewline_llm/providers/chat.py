@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import aiohttp
 import orjson
 
-from crewline_llm.providers import responses, responses_request
+from crewline_llm.providers import anthropic, json_mode, responses, responses_request
 from crewline_llm.providers.attempt import DIALECTS, MALFORMED, Attempt
 from crewline_llm.providers.cache_marks import without_aside
 from crewline_llm.providers.dialect import Dialect
@@ -62,7 +62,9 @@ class ChatAttempt(Attempt):
     def _speak(self, dialect: Dialect) -> None:
         self.dialect, self.headers = dialect, {}
         self._body: bytes | None = self._encode()
-        self._reader = dialect.reader(self.provider, self.target)
+        checked = dialect is anthropic and json_mode.is_asked(self._as_chat())
+        reader = json_mode.JsonReader if checked else dialect.reader
+        self._reader = reader(self.provider, self.target)
         self.usage = self._reader.usage
 
     def _forward(self, request: NativeRequest) -> None:
@@ -117,9 +119,9 @@ class ChatAttempt(Attempt):
 
     def output_text(self) -> str:
         """Everything generated so far, to count when the provider doesn't."""
-        calls = self._reader.tool_calls.values()
+        reader, calls = self._reader, self._reader.tool_calls.values()
         arguments = [call["name"] + "".join(call["arguments"]) for call in calls]
-        return "".join([*self._reader.reasoning, *self._reader.text, *arguments])
+        return "".join([*reader.reasoning, *reader.text, *reader.withheld, *arguments])
 
     def last_chunk(self) -> Json:
         """A chunk with no choices, to carry the usage."""

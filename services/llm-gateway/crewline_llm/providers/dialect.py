@@ -26,6 +26,8 @@ class Reader(ABC):
         self.usage = Usage()
         self.created = int(time.time())
         self.text: list[str] = []
+        self.withheld: list[str] = []
+        """Text that has come, and that the caller isn't to see yet."""
         self.reasoning: list[str] = []
         self.reasoning_details: list[Json] = []
         self.opaque: dict[str, Any] = {}
