@@ -78,9 +78,13 @@ def list_providers(as_json: Json = False) -> None:
 def _state(provider: pb.Provider) -> str:
     if not provider.ready:
         return "needs a key (--key-stdin)" if provider.needs_key else "needs --base-url"
+    rejected = provider.HasField("reject_time")
     if not provider.has_key:
-        return "needs no key"
-    return f"key from {key_variable(provider.name)}" if provider.from_environment else "key stored"
+        return "asks for a key (--key-stdin)" if rejected else "needs no key"
+    key = f"key from {key_variable(provider.name)}" if provider.from_environment else "key stored"
+    if rejected:
+        return f"{key}, rejected on {provider.reject_time.ToDatetime():%Y-%m-%d}"
+    return key
 
 
 @app.command()

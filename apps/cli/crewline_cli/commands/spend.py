@@ -77,6 +77,8 @@ def spend(
     period, install = period_of(since, until), connect()
     find_the_work(install, project)
     reports, workspace_id = install.stub(ReportServiceStub), install.workspace.id
+    if project and (summary or keys):
+        note(f"This is the whole workspace {install.workspace.name}, not the project alone.")
     report: Any
     if summary:
         report = reports.GetSummary(pb.GetSummaryRequest(workspace_id=workspace_id))

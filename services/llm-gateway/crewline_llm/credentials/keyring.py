@@ -1,7 +1,6 @@
 """The keys that a workspace spends: those of its key holder."""
 
 from dataclasses import dataclass
-from http import HTTPStatus
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
@@ -68,7 +67,7 @@ class Keyring:
 
     async def note_failure(self, credential_id: str | None, failure: BaseException | None) -> None:
         """Remembers that the provider rejected the key, if that is what the failure says."""
-        if isinstance(failure, ProviderError) and failure.status == HTTPStatus.UNAUTHORIZED:
+        if isinstance(failure, ProviderError) and failure.rejects_key:
             same = credentials.update().where(credentials.c.id == credential_id)
             await self.db.run(same.values(reject_time=sa.func.now()))
 

@@ -32,6 +32,7 @@ class ProviderError(Exception):
         transient: bool = False,
         retry_after: float | None = None,
         status: int | None = None,
+        rejects_key: bool = False,
     ) -> None:
         super().__init__(message)
         self.code = code
@@ -40,6 +41,8 @@ class ProviderError(Exception):
         self.retry_after = retry_after
         self.status = status
         """Set only when the provider said so itself."""
+        self.rejects_key = rejects_key
+        """The key itself is at fault, not its account's credit or its right to one model."""
 
     @property
     def blames_output_limit(self) -> bool:
@@ -77,10 +80,16 @@ _NO_CREDIT = (
 )
 # OpenRouter's 402 for credit that calls under way have reserved, and will give back.
 _CREDIT_IN_USE = ("in_flight_budget_exhausted", "in-flight requests")
-# Gemini and xAI answer a wrong key with 400, and so does Anthropic one that needs a workspace.
+# Gemini and xAI answer a wrong key with 400, and NVIDIA with 403, as Gemini does a leaked one.
+_BAD_KEY = re.compile(
+    r"(incorrect|invalid).api.key|api key (not valid|expired|was reported)|authorization failed"
+)
+# Anthropic's 400 for a key that can act in several workspaces.
 _WORKSPACE_HEADER = "anthropic-workspace-id"
-_BAD_KEY = ("api key not valid", "incorrect api key", "api key expired", _WORKSPACE_HEADER)
-_NAME_A_WORKSPACE = " Name it with `crewline provider set anthropic --workspace-id ID`."
+_ADVICE = {
+    _WORKSPACE_HEADER: "Name it with `crewline provider set anthropic --workspace-id ID`.",
+    "satisfy the max price": "A budget rules out the upstreams that it can't pay for: raise it.",
+}
 # An error inside a 200 has no status of its own: its type stands for one.
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
@@ -112,17 +121,21 @@ def refusal(
     if metadata.get("raw"):
         said += f": {metadata['raw']}"  # A hub's own message is only "Provider returned error".
     words = f"{fields.get('code')} {fields.get('type')} {metadata.get('reason')} {said[:2000]}"
-    code, transient = _classify(status, words.lower())
-    advice = _NAME_A_WORKSPACE if _WORKSPACE_HEADER in said else ""
+    rejects_key = status == 401 or (status in (400, 403) and bool(_BAD_KEY.search(words.lower())))
+    code, transient = (Code.AUTH, False) if rejects_key else _classify(status, words.lower())
+    said = " ".join(said.split())
+    if advice := next((advice for sign, advice in _ADVICE.items() if sign in said), None):
+        said = f"{said.rstrip('.')}. {advice}"
     wait = retry_after(headers or {})
     if wait is None and isinstance(inner := metadata.get("headers"), dict):
         wait = retry_after({name.lower(): str(value) for name, value in inner.items()})
     return ProviderError(
         code,
-        f"{provider} answered {status}: {' '.join(said.split())}{advice}",
+        f"{provider} answered {status}: {said}",
         transient=transient,
         retry_after=wait,
         status=status,
+        rejects_key=rejects_key,
     )
 
 
@@ -136,16 +149,16 @@ def _status_in(fields: Mapping[str, Any]) -> int:
 def _classify(status: int, words: str) -> tuple[Code, bool]:
     if any(sign in words for sign in _CREDIT_IN_USE):
         return Code.RATE_LIMIT, True
-    if status == 402 or any(sign in words for sign in (*_NO_CREDIT, *_BAD_KEY)):
+    if status == 402 or any(sign in words for sign in (*_NO_CREDIT, _WORKSPACE_HEADER)):
         return Code.AUTH, False
     # One request that is over a whole minute's allowance gets no further by waiting.
     if status == 429 and "request too large" not in words:
         return Code.RATE_LIMIT, True
-    if status == 413 or (status not in (401, 403, 408, 504) and _FULL_WINDOW.search(words)):
+    if status == 413 or (status not in (403, 408, 504) and _FULL_WINDOW.search(words)):
         return Code.CONTEXT_LENGTH, False
     if status == 404 or any(sign in words for sign in _UNKNOWN_MODEL):
         return Code.MODEL_NOT_FOUND, False
-    if status in (401, 403):
+    if status == 403:
         return Code.AUTH, False
     if status in (408, 504):
         return Code.TIMEOUT, True

@@ -43,6 +43,25 @@ def test_a_key_shows_nowhere(gateway, model, cluster, crewline):
     assert not any(KEY in text for text in seen)
 
 
+@pytest.mark.rule("CL-272")
+def test_a_key_is_marked_when_its_provider_blames_it_in_any_words(gateway, model, crewline):
+    def marks(status, message):
+        gateway.rpc("SetProvider", provider="openai-compatible", key=KEY)
+        model.fail(Fault(status, message))
+        assert gateway.attempt().reason_name == "PROVIDER_AUTH"
+        return any(each.HasField("reject_time") for each in gateway.rpc("ListProviders").providers)
+
+    gateway.bind()
+    assert not marks(403, "Your project has no access to this model.")
+    assert not marks(400, "Your credit balance is too low.")
+    assert marks(401, "No.")
+    assert marks(400, "API key not valid. Please pass a valid API key.")
+    assert marks(400, "Incorrect API key provided: xa***89.")
+    assert marks(403, "Your API key was reported as leaked. Please use another API key.")
+    assert marks(403, "Authorization failed")
+    assert "key stored, rejected on 20" in crewline("provider", "list").out
+
+
 @pytest.mark.rule("RN-060")
 def test_spend_stays_on_a_key_that_was_replaced(gateway, crewline, user, refused):
     gateway.bind()
@@ -64,7 +83,8 @@ def test_spend_stays_on_a_key_that_was_replaced(gateway, crewline, user, refused
         gateway.owner.id,
     )
     crewline("provider", "remove", "openai-compatible")
-    assert crewline("spend", "--keys").out.count("(removed)") == 2
+    report = crewline("spend", "--keys", "-p", gateway.project.name)
+    assert (report.out.count("(removed)"), "whole workspace" in report.err) == (2, True)
     refused("PERMISSION_DENIED", gateway.rpc, "GetKeySpend", by=user("maintainer"))
 
 
