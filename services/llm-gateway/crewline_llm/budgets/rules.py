@@ -139,6 +139,8 @@ class Admitted(NamedTuple):
     worst: WorstCase
     limited: bool
     """A blocking limit covers the call, so its output must not pass what is held."""
+    free_micros: int = 0
+    """What the fullest such limit had free, before this hold."""
 
 
 class Refused(NamedTuple):
@@ -177,4 +179,6 @@ def admit(
     needed = worst.micros
     if needed > tightest.room:
         return Refused(tightest, needed)
-    return Crowded(fullest.key) if needed > fullest.free else Admitted(worst, limited=True)
+    if needed > fullest.free:
+        return Crowded(fullest.key)
+    return Admitted(worst, limited=True, free_micros=fullest.free)

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 from cachetools import LRUCache
 
-from crewline_llm.budgets.rules import MIN_OUTPUT_TOKENS, WorstCase
+from crewline_llm.budgets.rules import MIN_OUTPUT_TOKENS, Admitted, WorstCase
 from crewline_llm.catalog.prices import MILLION, Prices
 from crewline_llm.catalog.rules import Model
 from crewline_llm.metering.margins import NO_MARGIN, Margin, Margins
@@ -91,6 +91,16 @@ class Bound:
             unknown_field=prompt.unknown_field,
         )
 
+    def max_price(self, hold: Admitted) -> Prices | None:
+        """The prices past which a hub's upstream could bill more than the limits have free."""
+        if not (held := hold.worst.micros):
+            return None
+        percent = self._bounds.margins.of(*self._key).price_percent * hold.free_micros // held
+        listed = self.model.tariff.possible(hold.worst.input_tokens, datetime.now(UTC))
+        inputs, outputs = zip(*(prices.assumed()[:2] for prices in listed), strict=True)
+        # One more, or rounding might rule out the listed price itself.
+        return Prices(max(inputs) * percent // 100 + 1, max(outputs) * percent // 100 + 1)
+
     def _input_tokens(self, margin: Margin) -> int:
         text = self._new_bytes if self._new_tokens is None else self._new_tokens
         tokens = max(text, self._new_bytes * margin.tokens_per_kb // 1000)
@@ -142,7 +152,8 @@ class Bound:
 
     def _unlimited(self, margin: Margin) -> int:
         """The output tokens that may be billed beyond the limit."""
-        return max(PROVIDERS[self.model.provider].unlimited_reasoning, margin.output_tokens)
+        maker = "xai" if self.model.name.startswith("x-ai/") else self.model.provider  # At a hub.
+        return max(PROVIDERS[maker].unlimited_reasoning, margin.output_tokens)
 
     async def learn(self, row: Row, usage: Usage, held: WorstCase, limit: int | None) -> None:
         """Notes the provider's count, and any part of the bill that passed its part of the hold.

@@ -23,7 +23,7 @@ from crewline_llm.budgets.rules import Tight
 from crewline_llm.catalog import store as catalog
 from crewline_llm.catalog.tables import curation, models
 from crewline_llm.metering.bounds import Bounds
-from crewline_llm.metering.failures import FAILURES, Attempts
+from crewline_llm.metering.failures import FAILURES, Attempts, Stalled
 from crewline_llm.metering.ledger import Ledger
 from crewline_llm.metering.meter import Meter
 from crewline_llm.metering.metrics import FALLBACKS
@@ -76,6 +76,7 @@ class Calls:
         self._bounds = bounds
         self._ledger = ledger
         self._providers = providers
+        self._stalled = Stalled()
         self._unfinished: set[asyncio.Task[Any]] = set()
 
     async def chat(
@@ -83,8 +84,10 @@ class Calls:
     ) -> tuple[Json, Finished]:
         """The whole reply."""
 
-        async def send(meter: Meter, target: Target) -> tuple[Json, Finished]:
-            meter.attempt = attempt = self._providers.chat(target, request, meter.output_limit)
+        async def send(meter: Meter) -> tuple[Json, Finished]:
+            meter.attempt = attempt = self._providers.chat(
+                meter.target, request, meter.output_limit
+            )
             return await attempt.whole(), Finished(attempt, meter.row, meter.output_limit)
 
         return await self._whole(await self._chat_call(caller, request, least_output), send)
@@ -104,8 +107,7 @@ class Calls:
         while True:
             try:
                 async with self._settling(call, await self._hold(call)) as meter:
-                    target = call.attempts.route.target
-                    attempt = self._providers.chat(target, request, meter.output_limit)
+                    attempt = self._providers.chat(meter.target, request, meter.output_limit)
                     meter.attempt = attempt
                     async with aclosing(attempt.stream()) as batches:
                         async for batch in batches:
@@ -114,9 +116,7 @@ class Calls:
                                 yield batch
                 break
             except FAILURES as error:
-                if heard:
-                    raise
-                await call.attempts.recover(error)
+                await call.attempts.recover(error, heard=heard)
         yield Finished(attempt, meter.row, meter.output_limit)
 
     async def embed(
@@ -124,10 +124,11 @@ class Calls:
     ) -> tuple[Embeddings, Row]:
         routes = await self.routes(caller, Need(_named(model), embeddings=True))
         check_embedding(routes[0].model.provider, inputs)
-        call = Call(payer_of(caller), lambda _: Prompt.to_embed(inputs), Attempts(routes))
+        attempts = Attempts(routes, self._stalled)
+        call = Call(payer_of(caller), lambda _: Prompt.to_embed(inputs), attempts)
 
-        async def send(meter: Meter, target: Target) -> tuple[Embeddings, Row]:
-            meter.attempt = self._providers.embed(target, inputs, options)
+        async def send(meter: Meter) -> tuple[Embeddings, Row]:
+            meter.attempt = self._providers.embed(meter.target, inputs, options)
             return await meter.attempt.whole(), meter.row
 
         return await self._whole(call, send)
@@ -135,7 +136,7 @@ class Calls:
     async def count_tokens(self, caller: Caller, request: NativeRequest) -> Json:
         """The provider's own count where it has one, or an estimate. Neither costs anything."""
         route = (await self._native_routes(caller, request))[0]
-        attempts = Attempts([route])
+        attempts = Attempts([route], self._stalled)
         while route.target.provider == request.PROVIDER:
             try:
                 return await self._providers.count_tokens(route.target, request)
@@ -175,24 +176,24 @@ class Calls:
         tentative: bool = False,
     ) -> Call:
         if not isinstance(request, dict):
-            attempts = Attempts(await self._native_routes(caller, request))
+            attempts = Attempts(await self._native_routes(caller, request), self._stalled)
             return Call(payer_of(caller), partial(_prompt_of, request), attempts)
         check_request(request)
         need = Need(_named(request.get("model")), bool(request.get("tools")), maker="openai")
         routes = [_as_routed(route, request) for route in await self.routes(caller, need)]
         prompt = Prompt.to_chat(request, least_output)
         routes = _seeing(routes) if prompt.images else routes
-        return Call(payer_of(caller), lambda _: prompt, Attempts(routes), tentative)
+        return Call(payer_of(caller), lambda _: prompt, Attempts(routes, self._stalled), tentative)
 
     async def _native_routes(self, caller: Caller, request: NativeRequest) -> list[Route]:
         need = Need(_named(request.body.get("model")), request.has_tools, maker=request.PROVIDER)
         routes = [with_effort(route, request.effort) for route in await self.routes(caller, need)]
         return _seeing(routes) if any(entry.images for entry in request.entries) else routes
 
-    async def _whole(self, call: Call, send: Callable[[Meter, Target], Awaitable[T]]) -> T:
+    async def _whole(self, call: Call, send: Callable[[Meter], Awaitable[T]]) -> T:
         async def attempt(meter: Meter) -> T:
             async with self._settling(call, meter):
-                return await send(meter, call.attempts.route.target)
+                return await send(meter)
 
         while True:
             try:
@@ -211,7 +212,9 @@ class Calls:
         opening = Opening(row, bound.worst, call.tentative)
         while isinstance(hold := await self._ledger.hold(opening), Tight):
             await bound.count()
-        return Meter(bound, row, hold)
+        if hold.limited and PROVIDERS[model.provider].hub:
+            target = replace(target, max_price=bound.max_price(hold))
+        return Meter(bound, row, hold, target)
 
     @asynccontextmanager
     async def _settling(self, call: Call, meter: Meter) -> AsyncIterator[Meter]:

@@ -4,6 +4,8 @@ import asyncio
 import random
 from collections.abc import Sequence
 
+from cachetools import TTLCache
+
 from crewline.common.v1.errors_pb2 import Reason
 from crewline_common.enums import enum_number
 from crewline_common.errors import CrewlineError, invalid
@@ -14,30 +16,52 @@ MAX_ATTEMPTS = 3
 FIRST_PAUSE_SECONDS = 0.5
 MAX_PAUSE_SECONDS = 60
 MAX_PAUSE_BEFORE_FALLBACK = 5
+STALLED_MINUTES = 15
 
 FAILURES = (ProviderError, BadRequestError, CrewlineError)
 Failure = ProviderError | BadRequestError | CrewlineError
 
 
+class Stalled:
+    """The models that have timed out of late. Finding that out again would take minutes a call."""
+
+    def __init__(self) -> None:
+        self._known: TTLCache[tuple[str | None, str], bool] = TTLCache(10_000, STALLED_MINUTES * 60)
+
+    def add(self, route: Route) -> None:
+        self._known[route.credential_id, route.model.id] = True
+
+    def __contains__(self, route: Route) -> bool:
+        return (route.credential_id, route.model.id) in self._known
+
+
 class Attempts:
     """One call's way through its model's retries, and then its fallbacks'."""
 
-    def __init__(self, routes: Sequence[Route]) -> None:
-        self.route, *self._fallbacks = routes
+    def __init__(self, routes: Sequence[Route], stalled: Stalled) -> None:
+        self._first, self._stalled = routes[0], stalled
+        self.route, *self._fallbacks = sorted(routes, key=stalled.__contains__)
         self.replaces: tuple[str, str] | None = None
         """On a fallback's first attempt: the model before it, and why that failed."""
+        if self.route is not self._first:
+            why = f"It timed out within the last {STALLED_MINUTES} minutes."
+            self.replaces = self._first.model.id, why
         self._tries = 0
         self._failures: list[tuple[str, Failure]] = []
 
-    async def recover(self, error: Failure) -> None:
+    async def recover(self, error: Failure, *, heard: bool = False) -> None:
         """Returns when it is time for the next attempt, or raises if there is to be none."""
         self._tries, self.replaces = self._tries + 1, None
         if isinstance(error, ProviderError):
             if error.code == Code.CONTEXT_LENGTH:  # Only the caller can mend that.
                 raise error
-            if (pause := self._pause(error)) is not None:
+            if not heard and (pause := self._pause(error)) is not None:
                 return await asyncio.sleep(pause)
-        elif not self._failures:  # The gateway's own refusal is nothing to route around.
+            if error.code == Code.TIMEOUT:
+                self._stalled.add(self.route)
+        elif self.route is self._first:  # The gateway's own refusal is nothing to route around.
+            raise error
+        if heard:
             raise error
         self._failures.append((self.route.model.id, error))
         if not self._fallbacks:

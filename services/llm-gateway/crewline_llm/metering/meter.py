@@ -12,7 +12,7 @@ from crewline_llm.metering import metrics
 from crewline_llm.metering.bounds import Bound
 from crewline_llm.metering.rows import Row
 from crewline_llm.metering.tokens import count_tokens
-from crewline_llm.providers import ChatAttempt, EmbedAttempt, ProviderError
+from crewline_llm.providers import ChatAttempt, EmbedAttempt, ProviderError, Target
 
 # For output that was never seen, in tokens a second: the most, and what reasoning is likely to be.
 FASTEST_OUTPUT, USUAL_OUTPUT = 1000, 100
@@ -21,8 +21,9 @@ _UNHEARD = ("timeout", "connection", "cancelled")
 
 
 class Meter:
-    def __init__(self, bound: Bound, row: Row, hold: Admitted) -> None:
+    def __init__(self, bound: Bound, row: Row, hold: Admitted, target: Target) -> None:
         self.row = row
+        self.target = target
         self.attempt: ChatAttempt | EmbedAttempt | None = None
         self._bound = bound
         self._hold = hold

@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from crewline_llm.catalog.prices import MILLION
 from crewline_llm.providers.dialect import Fetch, Reader
 from crewline_llm.providers.errors import refusal
 from crewline_llm.providers.images import after_tool_results
@@ -13,7 +14,7 @@ from crewline_llm.providers.openai_usage import read_usage
 from crewline_llm.providers.request import LIMIT_FIELDS, asks_for_reasoning
 from crewline_llm.providers.state import extras_of, is_opaque, merged
 from crewline_llm.providers.table import Provider
-from crewline_llm.providers.types import Embeddings, Json, Target, Usage
+from crewline_llm.providers.types import Embeddings, Json, Target, Usage, section
 
 CHAT_PATH = "/chat/completions"
 
@@ -47,14 +48,23 @@ def chat_body(provider: Provider, target: Target, request: Json, limit: int | No
         body["stream_options"] = {**options, "include_usage": True}
     if not asks_for_reasoning(request):
         body |= _reasoning(provider, target, bool(body.get("tools")))
-    if provider.hub and target.routing:
-        asked = body.get("provider")
-        body["provider"] = {**(asked if isinstance(asked, dict) else {}), "sort": target.routing}
+    if provider.hub and (target.routing or target.max_price):
+        body["provider"] = _routing(target, section(request, "provider"))
     body["messages"] = [
         _acceptable(provider, message) if message["role"] == "assistant" else message
         for message in after_tool_results(body["messages"])
     ]
     return body
+
+
+def _routing(target: Target, asked: Json) -> Json:
+    routing = asked | {"sort": target.routing} if target.routing else dict(asked)
+    if most := target.max_price:
+        own = section(asked, "max_price")
+        ours = {"prompt": (most.input or 0) / MILLION, "completion": (most.output or 0) / MILLION}
+        lower = {kind: min(usd, float(own.get(kind, usd))) for kind, usd in ours.items()}
+        routing["max_price"] = own | lower
+    return routing
 
 
 def _reasoning(provider: Provider, target: Target, tools: bool) -> Json:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from crewline_llm.catalog.prices import Tariff
+from crewline_llm.catalog.prices import Prices, Tariff
 
 Json = dict[str, Any]
 
@@ -19,6 +19,8 @@ class Target:
     base_url: str | None = None
     routing: str | None = None
     """`price`, `throughput` or `latency`; sent only to a provider that routes."""
+    max_price: Prices | None = None
+    """Such a provider is to use no upstream whose input or output is dearer."""
     context_window: int | None = None
     effort: str | None = None
     """How hard to reason, in a word that the model takes, unless the request says."""

@@ -59,6 +59,29 @@ def test_a_stream_of_keep_alives_ends_once_and_frees_its_hold(gateway, model, ha
     assert (len(model.requests), gateway.budget().held_micros) == (1, 0)
 
 
+@pytest.mark.rule("CL-271")
+@pytest.mark.parametrize("midway", [False, True])
+def test_a_model_that_stalled_is_tried_last(gateway, model, hasty, midway):
+    spare, first = gateway.bind("groq"), gateway.bind()
+    level = {"workspace_id": gateway.workspace.id, "level": "BINDING_LEVEL_WORKSPACE"}
+    gateway.rpc("SetBinding", model=first, fallbacks={"models": [spare]}, at=hasty, **level)
+    gateway.limit(1)
+    model.fail(Fault(keep_alive=b": PROCESSING\n\n", after_frames=2 if midway else None))
+    assert isinstance(gateway.attempt(at=hasty), CrewlineError) == midway
+
+    before = len(model.requests)
+    assert gateway.chat(at=hasty).usage.provider == "groq"
+    assert len(model.requests) == before + 1
+    assert "timed out within" in gateway.events("model.fallback_used")[-1].reason
+
+    model.fail(404)
+    assert gateway.chat(at=hasty).usage.provider == "openai-compatible"
+    gateway.rpc("AddModel", model=spare, prices={"output": 10**10}, at=hasty)
+    assert gateway.chat(at=hasty).usage.provider == "openai-compatible"
+    gateway.limit(0)
+    assert gateway.attempt(at=hasty).reason_name == "BUDGET_EXHAUSTED"
+
+
 @pytest.mark.rule("CL-04")
 def test_a_call_that_waits_for_holds_says_so_and_gives_up(gateway, model, hasty):
     gateway.bind(prices=(0, 100))

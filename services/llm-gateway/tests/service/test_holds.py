@@ -8,7 +8,7 @@ import pytest
 
 from crewline.llm.v1 import chat_pb2 as pb
 from crewline_llm.metering.tokens import count_tokens
-from crewline_standin import Reply, Usage
+from crewline_standin import Fault, Reply, Usage
 from harness import eventually
 
 pytestmark = pytest.mark.rule("CL-04")
@@ -50,6 +50,31 @@ def test_fees_tiers_and_unlimited_reasoning_are_held(gateway):
 
     gateway.bind("xai", prices=(0, 1))
     assert hold_of(gateway) == 100 + 32_768
+    gateway.bind("openrouter", name="x-ai/grok-4.7", prices=(0, 1))
+    assert hold_of(gateway) == 100 + 32_768
+
+
+@pytest.mark.rule("CL-273")
+def test_a_hub_is_kept_from_upstreams_that_the_limit_cannot_pay_for(gateway, model):
+    def max_price(**fields):
+        assert gateway.post(max_tokens=1000, **fields)[0] == 200
+        return model.requests[-1].body.get("provider", {}).get("max_price")
+
+    gateway.bind("openrouter", prices=(0, 10))
+    model.script(Reply("Done.", usage=Usage(10, 10, cost=0)), repeat=True)
+    assert max_price() is None
+
+    for limit, usd in ((0.05, 50), (0.01, 10)):
+        gateway.limit(limit)
+        assert max_price() == pytest.approx({"prompt": 0, "completion": usd}, abs=1e-5)
+    own = {"completion": "4", "prompt": 9, "image": 1}
+    lower = max_price(provider={"max_price": own})
+    assert lower == pytest.approx({"prompt": 0, "completion": 4, "image": 1}, abs=1e-5)
+    assert gateway.post(provider={"max_price": {"prompt": "cheap"}})[0] == 400
+
+    model.fail(Fault(404, "No endpoints found that satisfy the max price for this request"))
+    assert "request. A budget rules out" in gateway.attempt().message
+    assert gateway.budget().held_micros == 0
 
 
 def test_a_field_of_unknown_cost_passes_only_where_no_limit_blocks(gateway, model):
