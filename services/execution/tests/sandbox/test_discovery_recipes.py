@@ -57,6 +57,32 @@ def test_the_repositorys_own_recipe_gives_packages_variables_and_the_choice_of_t
     assert found.variables["MODE"] == "test"
 
 
+@pytest.mark.parametrize(
+    ("condition", "runs"),
+    [
+        ("endsWith(matrix.python, 't')", False),
+        ("${{ !startsWith(matrix.python, '3.') }}", False),
+        ("contains(matrix.python, 'dev') && matrix.python", False),
+        ("startsWith(matrix.python, '3.')", True),
+        ("contains(github.ref, 'main')", True),
+    ],
+)
+def test_a_step_for_another_entry_of_the_matrix_sets_no_variable(condition, runs):
+    text = f"""
+    jobs:
+      test:
+        strategy: {{matrix: {{python: ["3.12", "3.13", "3.13t"]}}}}
+        env: {{PYTHON_GIL: 0}}
+        steps:
+          - if: {condition}
+            run: echo "MODE=free" >> "$GITHUB_ENV"
+          - run: pytest
+    """
+    found = best({"pyproject.toml": PACKAGE, "test_a.py": "", ".github/workflows/ci.yml": text})
+
+    assert dict(found.variables) == ({"MODE": "free"} if runs else {})
+
+
 def test_of_a_matrix_one_linux_job_is_followed_on_the_versions_that_it_runs_on():
     matrix = {
         "os": ["windows-latest", "ubuntu-latest"],

@@ -17,7 +17,7 @@ MAX_CANDIDATES = 3
 # These describe CI's own machine, or would change where setup connects and what it installs.
 _NOT_CARRIED_OVER = re.compile(
     r"""PATH|HOME|PWD|SHELL|CI|CC|CXX|PREFIX|TMPDIR|NODE_ENV|BASH_ENV|ENV|VIRTUAL_ENV
-    | \w*_PROXY | \w*COLORS?
+    | PYTHON_GIL | \w*_PROXY | \w*COLORS?
     | (LD|GITHUB|GH|CI|RUNNER|GIT|SSL|PIP|POETRY|NPM_CONFIG|PNPM|YARN|TOX|UV|DOCKER
       |COVERAGE)_\w*""",
     re.VERBOSE | re.IGNORECASE,

@@ -20,6 +20,8 @@ MAX_COMBINATIONS = 64
 _EXPRESSION = re.compile(r"\$\{\{([^{}]*)\}\}")
 _OTHER_SYSTEM = re.compile(r"windows|macos|pypy|graalpy", re.I)
 _NOT_ABOUT_CHANGES = re.compile(r"release|publish|deploy|nightly|bench|fuzz|docs|codeql", re.I)
+_TEXT_TESTS = {"startsWith": str.startswith, "endsWith": str.endswith, "contains": str.__contains__}
+_TEXT_TEST = re.compile(rf"(!?) *({'|'.join(_TEXT_TESTS)})\(( *matrix\.[\w.-]+ *), *'([^']*)' *\)")
 
 
 @dataclass
@@ -113,6 +115,11 @@ def _runs(condition: str, context: Table) -> bool:
     for term in [] if "||" in condition else condition.strip("${} ").split("&&"):
         if compared := re.fullmatch(r"\s*((?:matrix|runner)\.[\w.-]+) *([=!])= *'(.*)'\s*", term):
             if (_value(compared[1], context) == compared[3]) != (compared[2] == "="):
+                return False
+        elif called := _TEXT_TEST.fullmatch(term.strip()):
+            negated, function, name, text = called.groups()
+            value = _value(name, context).lower()
+            if value and _TEXT_TESTS[function](value, text.lower()) == bool(negated):
                 return False
         elif not _value(term, context) or _value(term, context) == "false" or term == "false":
             return False
