@@ -93,11 +93,11 @@ class Bound:
 
     def max_price(self, hold: Admitted) -> Prices | None:
         """The prices past which a hub's upstream could bill more than the limits have free."""
-        if not (held := hold.worst.micros):
-            return None
-        percent = self._bounds.margins.of(*self._key).price_percent * hold.free_micros // held
         listed = self.model.tariff.possible(hold.worst.input_tokens, datetime.now(UTC))
         inputs, outputs = zip(*(prices.assumed()[:2] for prices in listed), strict=True)
+        if not (held := hold.worst.micros) or not any(inputs + outputs):
+            return None  # No multiple of a price of zero says what the limits can pay.
+        percent = self._bounds.margins.of(*self._key).price_percent * hold.free_micros // held
         # One more, or rounding might rule out the listed price itself.
         return Prices(max(inputs) * percent // 100 + 1, max(outputs) * percent // 100 + 1)
 

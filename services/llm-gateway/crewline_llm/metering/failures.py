@@ -53,7 +53,8 @@ class Attempts:
         """Returns when it is time for the next attempt, or raises if there is to be none."""
         self._tries, self.replaces = self._tries + 1, None
         if isinstance(error, ProviderError):
-            if error.code == Code.CONTEXT_LENGTH:  # Only the caller can mend that.
+            if error.code == Code.CONTEXT_LENGTH and self._first not in self._fallbacks:
+                # Only the caller can mend that, unless its own model was put last and may fit.
                 raise error
             if not heard and (pause := self._pause(error)) is not None:
                 return await asyncio.sleep(pause)

@@ -82,7 +82,8 @@ _NO_CREDIT = (
 _CREDIT_IN_USE = ("in_flight_budget_exhausted", "in-flight requests")
 # Gemini and xAI answer a wrong key with 400, and NVIDIA with 403, as Gemini does a leaked one.
 _BAD_KEY = re.compile(
-    r"(incorrect|invalid).api.key|api key (not valid|expired|was reported)|authorization failed"
+    r"(incorrect|invalid|pass a valid).api.key|api key (not valid|not found|expired|was reported)"
+    r"|authorization failed"
 )
 # Anthropic's 400 for a key that can act in several workspaces.
 _WORKSPACE_HEADER = "anthropic-workspace-id"

@@ -13,11 +13,13 @@ _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
 def is_asked(request: Json) -> bool:
-    return section(request, "response_format").get("type") == "json_object"
+    """Not where the caller has begun the reply: what comes is then only the rest of an object."""
+    begun = request["messages"][-1].get("role") == "assistant"
+    return not begun and section(request, "response_format").get("type") == "json_object"
 
 
 class JsonReader(MessageReader):
-    """Text that opens with a brace streams. Any other waits for its end, to lose its code fence."""
+    """Text that opens with a brace streams. Any other is held back, and looked into for a fence."""
 
     def add_text(self, text: str) -> Json:
         if not text or self.text or (not self.withheld and text.lstrip().startswith("{")):
@@ -28,8 +30,8 @@ class JsonReader(MessageReader):
 
     def _close(self, index: int) -> Json | None:
         text, self.withheld = "".join(self.withheld), []
-        fenced = _FENCED.fullmatch(text.strip())
-        delta = super().add_text(fenced[1].strip() if fenced else text)
+        fenced = _FENCED.search(text)
+        delta = super().add_text(fenced[1].strip() if fenced and _is_object(fenced[1]) else text)
         return super()._close(index) or delta
 
     def _finish(self, ending: Json, usage: Json) -> Json:

@@ -158,19 +158,22 @@ async def test_json_mode_arrives_and_fields_that_ask_for_nothing_are_let_go(
 @pytest.mark.rule("CL-270")
 @pytest.mark.parametrize("stream", [False, True])
 async def test_json_mode_at_anthropic_gives_an_object_or_an_error(upstream, model, stream):
-    async def answer(reply):
-        model.script(reply)
-        fields = {"response_format": {"type": "json_object"}, "tools": TOOLS, "stream": stream}
+    async def answer(reply, **fields):
+        model.script(reply, repeat=True)
+        fields |= {"response_format": {"type": "json_object"}, "tools": TOOLS, "stream": stream}
         content = (await upstream.chat("anthropic", **fields))["content"] or ""
         deltas = [chunk["choices"][0]["delta"].get("content", "") for chunk in upstream.chunks]
         assert "".join(deltas) == content * stream
         return content
 
     plain = '{"code": "```json b```", "n": 1}'
-    for said in (plain, f"```json\n{plain}\n```\n", f"\n```\n{plain}```"):
+    for said in (plain, f"```json\n{plain}\n```\n", f"Here:\n```\n{plain}```\nMore?"):
         assert await answer(Reply(said, reasoning="Hm.")) == plain
     assert await answer(Reply('{"cut', truncated=True)) == '{"cut'
     assert await answer(Reply("I will look.", calls=(call("look"),))) == "I will look."
+
+    begun = [{"role": "user", "content": "Go."}, {"role": "assistant", "content": "{"}]
+    assert await answer(Reply('"n": 1}'), messages=begun) == '"n": 1}'
 
     for said in ("Sure, here it is.", f"{plain} Anything else?", "[1]", ""):
         with pytest.raises(ProviderError, match="didn't reply with a JSON object"):

@@ -74,8 +74,9 @@ def test_a_model_that_stalled_is_tried_last(gateway, model, hasty, midway):
     assert len(model.requests) == before + 1
     assert "timed out within" in gateway.events("model.fallback_used")[-1].reason
 
-    model.fail(404)
-    assert gateway.chat(at=hasty).usage.provider == "openai-compatible"
+    for fault in (Fault(404), Fault(400, "This model's maximum context length is 8192 tokens.")):
+        model.fail(fault)
+        assert gateway.chat(at=hasty).usage.provider == "openai-compatible"
     gateway.rpc("AddModel", model=spare, prices={"output": 10**10}, at=hasty)
     assert gateway.chat(at=hasty).usage.provider == "openai-compatible"
     gateway.limit(0)

@@ -76,6 +76,10 @@ def test_a_hub_is_kept_from_upstreams_that_the_limit_cannot_pay_for(gateway, mod
     assert "request. A budget rules out" in gateway.attempt().message
     assert gateway.budget().held_micros == 0
 
+    gateway.bind("openrouter", name="once/free", prices=(0, 0))
+    model.script(Reply("Done.", usage=Usage(10, 10, cost=0.001)), repeat=True)
+    assert max_price() is max_price() is None
+
 
 def test_a_field_of_unknown_cost_passes_only_where_no_limit_blocks(gateway, model):
     gateway.bind()

@@ -56,6 +56,7 @@ def test_a_key_is_marked_when_its_provider_blames_it_in_any_words(gateway, model
     assert not marks(400, "Your credit balance is too low.")
     assert marks(401, "No.")
     assert marks(400, "API key not valid. Please pass a valid API key.")
+    assert marks(400, "Please pass a valid API key")
     assert marks(400, "Incorrect API key provided: xa***89.")
     assert marks(403, "Your API key was reported as leaked. Please use another API key.")
     assert marks(403, "Authorization failed")
