@@ -285,6 +285,7 @@ def test_cancelling_keeps_unfinished_work_on_a_branch(job, model):
     assert job.status() == "cancelled" and job.json("inbox") == []
     branch = job.payloads("delivery.warning")[-1].text.split()[-1].rstrip(".")
     assert "half.txt" in job("code", "tree", "--ref", branch).out
+    assert "half.txt" in job("diff", "--stat").out
 
 
 @pytest.mark.rule("CL-25", "CL-22")
@@ -380,5 +381,4 @@ def test_cancelling_ends_what_runs_in_the_sandbox(job, model, cluster, running):
     eventually(lambda: not is_running())
     assert job.status() == "cancelled" and not job.events("agent.error")
     if running == "a command":
-        branch = job.payloads("delivery.warning")[-1].text.split()[-1].rstrip(".")
-        assert "half.txt" in job("code", "tree", "--ref", branch).out
+        assert "half.txt" in job("diff", "--stat").out

@@ -177,7 +177,7 @@ class Deliveries:
                 )
             named = chosen.scope.task_key in revisions.keys_in(wanted or text)
             if row.delivery.listed_tasks > 1 and not named:
-                raise invalid("A list's tasks are apart, so say which one is meant: `--task T-2`.")
+                raise invalid("Say which task of the list is meant, as in `--task T-2`.")
             notice = Notice(text=one_line(f"{chosen.scope.task_key} is to be revised: {text}", 300))
             if await record(
                 tx,

@@ -69,6 +69,11 @@ async def _kept(work: Work, task: TaskRun) -> bool:
             work, dev_run, files, agent, branch, task.state.title
         )
     if commit:
+        async with (
+            work.saving(ends_step=False) as tx,
+            records.editing(tx, work.delivery.id) as stored,
+        ):
+            stored.head_commit = stored.head_commit or commit
         await work.announce("delivery.warning", f"The work on {key} is on {branch}.")
     return bool(commit) or files.checkpoint == files.base
 
