@@ -1,5 +1,6 @@
 """From the message that stated a rule to the commits that implement it, across the services."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,14 +15,14 @@ from crewline.gates.v1.verdicts_pb2 import GetPipelineRequest
 from crewline.gates.v1.verdicts_pb2_grpc import VerdictServiceStub
 from crewline.git.v1.code_pb2 import GetCommitRequest
 from crewline.git.v1.code_pb2_grpc import CodeServiceStub
-from crewline.llm.v1.reports_pb2 import GetDeliverySpendRequest
+from crewline.llm.v1.reports_pb2 import GetDeliverySpendRequest, Spend
 from crewline.llm.v1.reports_pb2_grpc import ReportServiceStub
 from crewline_cli.documents import plain
 from crewline_cli.output import one_line
 from crewline_cli.planning.snapshot import Snapshot
 from crewline_cli.planning.tree import Lines, entry, headline, indented, quoted
 from crewline_common.errors import CrewlineError
-from crewline_common.money import dollars
+from crewline_common.spend import cost, total_of
 
 MESSAGE_LINES_SHOWN = 12
 
@@ -33,7 +34,7 @@ class Work:
     """Each id, with its subject."""
     tests: dict[str, list[str]]
     """By rule, as QA found them."""
-    cost_micros: int
+    spend: Spend
 
 
 @dataclass
@@ -70,20 +71,20 @@ class Trace:
 
     @cached_property
     def work(self) -> list[Work]:
-        costs = self._costs()
+        spends = self._spends()
         return [
             Work(
                 task,
                 {commit: self._subject(commit) for commit in task.commits},
                 self._tests(task),
-                costs.get(task.key, 0),
+                total_of(spends[task.key]),
             )
             for task in self.tasks
         ]
 
     @property
-    def cost_micros(self) -> int:
-        return sum(each.cost_micros for each in self.work)
+    def spend(self) -> Spend:
+        return total_of(each.spend for each in self.work)
 
     def _said_in(self, session_id: str) -> Iterator[Entry]:
         request = ListTimelineRequest(
@@ -95,16 +96,16 @@ class Trace:
             yield from page
             request.after_number = page[-1].number
 
-    def _costs(self) -> dict[str, int]:
+    def _spends(self) -> defaultdict[str, list[Spend]]:
         reports = self.backlog.install.stub(ReportServiceStub)
-        costs: dict[str, int] = {}
+        spends: defaultdict[str, list[Spend]] = defaultdict(list)
         for delivery_id in {task.delivery_id for task in self.tasks} - {""}:
             request = GetDeliverySpendRequest(
                 project_id=self.backlog.project.id, delivery_id=delivery_id
             )
             for line in reports.GetDeliverySpend(request).tasks:
-                costs[line.name] = costs.get(line.name, 0) + line.spend.cost_micros
-        return costs
+                spends[line.name].append(line.spend)
+        return spends
 
     def _subject(self, commit: str) -> str:
         request = GetCommitRequest(project_id=self.backlog.project.id, ref=commit)
@@ -142,10 +143,10 @@ def document(trace: Trace) -> dict[str, object]:
         ],
         "stories": trace.stories,
         "tasks": [
-            plain(each.task) | {"tests": each.tests, "cost_micros": each.cost_micros}
+            plain(each.task) | {"tests": each.tests, "cost_micros": each.spend.cost_micros}
             for each in trace.work
         ],
-        "cost_micros": trace.cost_micros,
+        "cost_micros": trace.spend.cost_micros,
     }
 
 
@@ -165,7 +166,7 @@ def lines(trace: Trace) -> Lines:
         if not work.task.story_key:
             yield from _work(work)
     if trace.work:
-        yield from ("", f"These tasks cost {dollars(trace.cost_micros)}, with their reviews.")
+        yield from ("", f"These tasks cost {cost(trace.spend)}, with their reviews.")
 
 
 def _message(said: Entry) -> Lines:
@@ -181,8 +182,9 @@ def _message(said: Entry) -> Lines:
 def _work(work: Work) -> Lines:
     yield from entry(work.task)
     for commit, subject in work.commits.items():
-        yield f"  commit {commit[:10]} {one_line(subject)}"
+        earlier = " (an earlier version)" * (commit != work.task.commits[-1])
+        yield f"  commit {commit[:10]} {one_line(subject)}{earlier}"
     for rule, tests in work.tests.items():
         yield from (f"  test   {one_line(test)} ({rule})" for test in tests or ["none that ran"])
-    if work.cost_micros:
-        yield f"  cost   {dollars(work.cost_micros)}"
+    if work.spend.calls:
+        yield f"  cost   {cost(work.spend)}"
