@@ -38,11 +38,12 @@ def test_a_list_lands_on_one_approval_each_and_one_test_run_each(job, model):
 
     assert (waiting["status"], len(waiting["inbox"])) == ("awaiting_merge", TASKS)
     assert f"budget $5.00 for {TASKS} tasks" in job.said
-    assert "#1" not in job.said
+    assert "#1" not in (said := job.said)
     assert "checks/test_3" in job("diff", "--task", "t3", "--stat").out
     assert "Write note 3" in job("log", "t3").out
     assert "--task" in job("revise", "Make it shorter", code=1).err
     first, *others = reversed(job.merges().values())
+    assert all(f"`crewline inbox {each}` shows" in said for each in others)
     before, calls = len(job.events("tests.started")), len(model.requests)
 
     job("approve", first)
@@ -58,6 +59,9 @@ def test_a_list_lands_on_one_approval_each_and_one_test_run_each(job, model):
     assert subjects(job) == [f"Add note {n}" for n in range(TASKS, 0, -1)]
     assert len(job.events("tests.started")) - before == TASKS - 1
     assert len(model.requests) == calls
+    *earlier, last = (line for line in job("trace", "T-1").out.splitlines() if "commit" in line)
+    assert job.clone().head[:10] in last and "earlier" not in last
+    assert earlier and all("earlier" in line for line in earlier)
 
 
 @pytest.mark.rule("CL-151")

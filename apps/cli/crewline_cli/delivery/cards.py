@@ -125,7 +125,7 @@ class Cards:
             case ExecutionPlan():
                 self._plan(proposal)
             case GitMerge():
-                self._merge(proposal)
+                self._merge(proposal, action.id)
             case _:
                 for name, value in (plain(proposal) or {}).items():
                     self._fact(name.replace("_", " ").capitalize(), str(value))
@@ -167,15 +167,15 @@ class Cards:
         self._fact("QA costs at most", dollars(plan.qa_ceiling_micros), "bold")
         self._fact("Budget left, which holds regardless", dollars(plan.budget_left_micros))
 
-    def _diff(self, diff: GetDiffResponse) -> None:
+    def _diff(self, diff: GetDiffResponse, item_id: str) -> None:
         whole = changed_lines(diff) <= self.most_diff_lines
         if whole:
             print_diff(diff)
         print_stat(self.console, diff)
         if not whole:
-            self.console.print(line(("  `crewline diff` shows every line.", "dim")))
+            self.console.print(line((f"  `crewline inbox {item_id}` shows every line.", "dim")))
 
-    def _merge(self, merge: GitMerge) -> None:
+    def _merge(self, merge: GitMerge, item_id: str) -> None:
         self._fact("Tests", merge.tests)
         for each in merge.evidence:
             self._fact(each.label, each.text)
@@ -194,7 +194,7 @@ class Cards:
         for pipeline in merge_pipelines(self.client, merge):
             self._verdicts(pipeline)
         try:
-            self._diff(merge_diff(self.client, merge))
+            self._diff(merge_diff(self.client, merge), item_id)
         except CrewlineError as error:
             self._fact("The diff couldn't be read", error.message, "bold red")
         if warnings:

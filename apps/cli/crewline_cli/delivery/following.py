@@ -135,7 +135,7 @@ class Follower:
             self._told = time.monotonic()
             seconds = entry.event.time.ToSeconds() - self.delivery.create_time.ToSeconds()
             known = entry.number > self._joined_at or not self._spend.total.calls
-            spent = "" if console.is_interactive else f" {self._spent * known:>7}"
+            spent = "" if console.is_interactive else f" {self._spent * known:>8}"
             print_entry(console, entry, f"{duration(seconds):>5}{spent}")
             if entry.event.type == MESSAGE:
                 self._last_message = entry.text
