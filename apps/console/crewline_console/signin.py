@@ -5,6 +5,7 @@ from http import HTTPStatus
 from aiohttp import web
 
 from crewline.common.v1.errors_pb2 import REASON_UNAUTHENTICATED
+from crewline.gates.v1.tokens_pb2 import RedeemTicketRequest
 from crewline.gates.v1.users_pb2 import GetCurrentUserRequest
 from crewline_common.clients import acting_with
 from crewline_common.errors import CrewlineError
@@ -30,7 +31,7 @@ async def issue_ticket(request: web.Request) -> web.Response:
 async def follow_link(request: web.Request) -> web.Response:
     if "ticket" not in request.query:
         return page("signin.html", problem="", destination="/")
-    if not (token := request.app[SIGNER].redeem(request.query["ticket"])):
+    if not (token := await _redeemed(request)):
         problem = "That link has been used, or is more than five minutes old."
         return page("signin.html", HTTPStatus.UNAUTHORIZED, problem=problem, destination="/")
     return _signed_in(request, token, "/")
@@ -66,6 +67,16 @@ async def _checked(request: web.Request, token: str) -> str:
     with acting_with(token):
         await request.app[PEERS].users.GetCurrentUser(GetCurrentUserRequest())
     return token
+
+
+async def _redeemed(request: web.Request) -> str:
+    """The token in the link's ticket, the first time."""
+    ticket_id, token = request.app[SIGNER].in_ticket(request.query["ticket"])
+    if not token:
+        return ""
+    with acting_with(token):
+        use = await request.app[PEERS].tokens.RedeemTicket(RedeemTicketRequest(ticket_id=ticket_id))
+    return token if use.first else ""
 
 
 def _signed_in(request: web.Request, token: str, destination: str) -> web.Response:

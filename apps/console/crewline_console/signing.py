@@ -4,7 +4,6 @@ import base64
 import hmac
 import secrets
 
-from cachetools import TTLCache
 from cryptography.fernet import Fernet, InvalidToken
 
 COOKIE = "crewline_session"
@@ -17,18 +16,14 @@ class Signer:
         self._secret = secret.encode()
         self._tickets = Fernet(base64.urlsafe_b64encode(self._derive("ticket")))
         self._cookies = Fernet(base64.urlsafe_b64encode(self._derive("session")))
-        self._redeemed: TTLCache[str, bool] = TTLCache(10_000, TICKET_SECONDS)
 
     def ticket(self, token: str) -> str:
         return self._tickets.encrypt(f"{secrets.token_hex(16)} {token}".encode()).decode()
 
-    def redeem(self, ticket: str) -> str:
-        """The ticket's token, the first time. Empty for one that is old, used or forged."""
-        number, _, token = _opened(self._tickets, ticket, TICKET_SECONDS).partition(" ")
-        if not token or number in self._redeemed:
-            return ""
-        self._redeemed[number] = True
-        return token
+    def in_ticket(self, ticket: str) -> tuple[str, str]:
+        """Its id and its token. Both are empty for one that is old or forged."""
+        ticket_id, _, token = _opened(self._tickets, ticket, TICKET_SECONDS).partition(" ")
+        return ticket_id, token
 
     def cookie(self, token: str) -> str:
         return self._cookies.encrypt(token.encode()).decode()

@@ -17,12 +17,18 @@ def dev_limit(crewline):
     ]
 
 
-def test_the_link_of_crewline_console_signs_in_once(new_client, crewline, owner, workspace):
+@pytest.mark.rule("CL-55")
+def test_the_link_of_crewline_console_signs_in_once(
+    new_client, cluster, crewline, owner, workspace
+):
     client = new_client()
     link = urlsplit(
         crewline("console", "--json", env={"CREWLINE_CONSOLE_URL": client.url}).json["url"]
     )
-    first, second = (client.get(f"{link.path}?{link.query}") for _ in range(2))
+    first = client.get(f"{link.path}?{link.query}")
+    cluster.restart("console")  # As another replica, it has never seen the link.
+    client = new_client()
+    second = client.get(f"{link.path}?{link.query}")
 
     cookie = first.headers["Set-Cookie"]
     assert "HttpOnly" in cookie and "SameSite=Lax" in cookie
@@ -36,12 +42,11 @@ def test_links_and_sessions_expire_and_neither_passes_for_the_other(monkeypatch)
     signer = Signer("a secret")
     monkeypatch.setattr("time.time", lambda: 1_000_000)
     ticket, cookie = signer.ticket("token"), signer.cookie("token")
-    assert (signer.token_in(ticket), signer.redeem(cookie), Signer("other").token_in(cookie)) == (
-        "",
-    ) * 3
+    assert signer.token_in(ticket) == Signer("other").token_in(cookie) == ""
+    assert signer.in_ticket(cookie) == ("", "")
 
     monkeypatch.setattr("time.time", lambda: 1_000_001 + TICKET_SECONDS)
-    assert (signer.redeem(ticket), signer.token_in(cookie)) == ("", "token")
+    assert (signer.in_ticket(ticket), signer.token_in(cookie)) == (("", ""), "token")
     monkeypatch.setattr("time.time", lambda: 1_000_001 + SESSION_SECONDS)
     assert signer.token_in(cookie) == ""
 

@@ -55,6 +55,14 @@ def transactional(
     return handler
 
 
+async def is_first(db: Database, *key: str) -> bool:
+    """True for one caller with this key, on all replicas together."""
+    row = {"digest": hashlib.sha256(repr(key).encode()).digest(), "response": any_pb2.Any()}
+    return bool(
+        await db.run(insert(requests).on_conflict_do_nothing().returning(requests.c.digest), row)
+    )
+
+
 _HIGHEST = sa.select(fences.c.fence).where(fences.c.run_id == sa.bindparam("run_id"))
 _new = insert(fences)
 _RAISE = _new.on_conflict_do_update(

@@ -13,7 +13,7 @@ from crewline_common.database import Database, Row, Transaction
 from crewline_common.errors import invalid, not_found, wrong_state
 from crewline_common.events import emit
 from crewline_common.ids import new_id
-from crewline_common.repeats import transactional
+from crewline_common.repeats import is_first, transactional
 from crewline_gates.identity.tables import tokens
 from crewline_gates.identity.users import is_admin, require_admin, user_named
 from crewline_gates.names import checked_name, tidy
@@ -56,6 +56,12 @@ class Tokens:
         if token.id == FIRST_OWNER_TOKEN_ID:
             raise wrong_state("That token is CREWLINE_OWNER_TOKEN. Change or unset that setting.")
         return pb.RevokeUserTokenResponse(token=token)
+
+    async def redeem_ticket(
+        self, request: pb.RedeemTicketRequest, caller: Caller
+    ) -> pb.RedeemTicketResponse:
+        first = await is_first(self.db, "ticket", caller.actor.id, request.ticket_id)
+        return pb.RedeemTicketResponse(first=first)
 
     @transactional
     async def create_project_token(
