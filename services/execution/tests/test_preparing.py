@@ -97,6 +97,20 @@ def test_another_test_command_of_the_users_gets_the_setup_that_it_needs(job, mod
     assert job.task("--auto", test="ls made.js && sh test.sh")["status"] == "awaiting_merge"
 
 
+@pytest.mark.rule("CL-277")
+@pytest.mark.parametrize(("module", "on_the_machine"), [("colorsys", True), ("only_ours", False)])
+def test_the_users_command_gets_the_setup_if_it_could_test_an_installed_copy(
+    job, module, on_the_machine
+):
+    package = json.dumps({"dependencies": {"a": "file:a"}})
+    files = {"package.json": package, "a/package.json": '{"name": "a", "version": "1.0.0"}'}
+    job.folder.commit(files | {f"src/{module}/__init__.py": "", "test/__init__.py": ""})
+
+    prepare(job, "--test-command", "sh test.sh")
+
+    assert ("Setup: npm install" in job.said) == on_the_machine
+
+
 @pytest.mark.rule("CL-275")
 @pytest.mark.parametrize("passing", [5, 1])
 def test_another_install_is_tried_only_if_most_tests_fail(job, passing):

@@ -37,6 +37,7 @@ class Discovery:
     has_tests: bool
     """Some files look like tests."""
     devcontainer: Devcontainer | None
+    python_modules: list[str]
 
 
 def wanted(paths: Collection[str]) -> list[str]:
@@ -65,7 +66,9 @@ def discover(paths: Collection[str], texts: Mapping[str, str]) -> Discovery:
             plan.suites = []
     has_tests = any(map(looks_like_test, repository.paths))
     found = candidates(repository, projects, jobs)
-    return Discovery(found, has_tests, devcontainer.find(repository))
+    return Discovery(
+        found, has_tests, devcontainer.find(repository), python.own_modules(repository)
+    )
 
 
 def _tested(projects: list[Project]) -> set[str]:

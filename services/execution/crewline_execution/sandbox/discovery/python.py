@@ -16,7 +16,18 @@ from .pins import toolchain
 from .plan import MAX_PROJECTS, Plan, Project, commands, exists, migrations
 from .python_packages import Needs, Packages, install, package_name
 from .recipes import follow
-from .repository import Repository, is_aside, join, parents, relative, strings, table, within
+from .repository import (
+    MAX_FILES_OF_A_KIND,
+    Repository,
+    in_tests,
+    is_aside,
+    join,
+    parents,
+    relative,
+    strings,
+    table,
+    within,
+)
 from .shell import Step, known, steps
 
 MANIFEST = r"pyproject\.toml|setup\.py|Pipfile|manage\.py|[\w-]*requirements[\w.-]*\.txt"
@@ -43,6 +54,14 @@ def projects(repository: Repository, jobs: Sequence[Job]) -> Iterator[Project]:
         tests.pop("", None)
     for folder in sorted(tests, key=lambda folder: not tests[folder])[:MAX_PROJECTS]:
         yield _Project(Packages(repository, folder), tests[folder], jobs).plans()
+
+
+def own_modules(repository: Repository) -> list[str]:
+    """The names by which its own code is imported."""
+    found = repository.matching(r"((.*/)?src/|lib/)?\w+/__init__\.py|(.*/)?src/\w+\.py")
+    own = (path for path in found if not is_aside(path) and not in_tests(path))
+    names = (posixpath.basename(re.sub(r"(/__init__)?\.py$", "", path)) for path in own)
+    return [name for name in names if not name.startswith("__")][:MAX_FILES_OF_A_KIND]
 
 
 def _is_project(packages: Packages) -> bool:

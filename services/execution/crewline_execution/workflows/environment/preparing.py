@@ -2,7 +2,9 @@
 
 import hashlib
 import re
+import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from google.protobuf.json_format import MessageToDict, ParseDict
@@ -14,7 +16,7 @@ from crewline.gates.v1.projects_pb2 import ProjectSettings
 from crewline.llm.v1.chat_pb2 import CheckModelRequest
 from crewline.llm.v1.limits_pb2 import LIMIT_KIND_TASK, SetLimitRequest
 from crewline_common.database import Transaction
-from crewline_common.environments import described, effective
+from crewline_common.environments import as_steps, described, effective
 from crewline_common.errors import CrewlineError
 from crewline_common.money import dollars
 from crewline_execution import roster
@@ -34,6 +36,7 @@ OUTPUT_GIVEN_CHARACTERS = 6000
 FEW, FEW_IN = 3, 10
 # The setup agent may spend one of so many parts of the delivery's budget.
 SHARES = 3
+_FINDS_ANY = "import sys, importlib.util as u; sys.exit(not any(map(u.find_spec, sys.argv[1:])))"
 
 
 async def read(work: Work) -> Preparation:
@@ -68,6 +71,9 @@ async def read(work: Work) -> Preparation:
         # Its commands would have the user's own rights, so none runs before it is confirmed.
         return _kept((bringing or candidates)[0])
 
+    if own_tests and await _is_installed(work, candidates[0], found.python_modules):
+        # With no setup, the tests could pass on that copy, whatever became of the repository's.
+        candidates = bringing
     best, report = await _try(work, candidates)
     preparation = _kept(best, report)
     if report and not own_tests and not is_enough(report):
@@ -226,6 +232,16 @@ def _is_no_better(
 
 def _how_far(report: TestReport) -> tuple[int, bool, bool]:
     return report.counts.passed, report.passed, not report.setup_failed
+
+
+async def _is_installed(work: Work, bare: ProjectEnvironment, modules: Sequence[str]) -> bool:
+    """Whether the machine's Python, or the image's, has one of these modules."""
+    with work.project.trying(bare):
+        if not modules or await preflight.missing_toolchain(work):
+            return False
+        probe = as_steps(shlex.join(["python3", "-Ic", _FINDS_ANY, *modules]))
+        environment = replace(await work.project.environment(), suites=probe, services=())
+    return (await work.sandbox.run_tests(environment, work.delivery.base_commit)).passed
 
 
 async def _is_broken(work: Work) -> bool:
