@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from crewline.gates.v1 import verdicts_pb2 as pb
+from crewline_common.wording import gate_approved
 
-State = Literal["passed", "current", "failed", "ahead"]
+State = Literal["passed", "overruled", "current", "failed", "ahead"]
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,9 @@ def review(
 def _state(pipeline: pb.Pipeline, gate: pb.Gate.ValueType, ended: bool) -> State:
     if pipeline.awaited == gate and not ended:
         return "current"
-    rulings = [verdict.ruling for verdict in pipeline.verdicts if verdict.gate == gate]
-    if not rulings:
+    given = [verdict for verdict in pipeline.verdicts if verdict.gate == gate]
+    if not given:
         return "ahead"
-    return "passed" if rulings[-1] == pb.RULING_APPROVED else "failed"
+    if given[-1].ruling != pb.RULING_APPROVED:
+        return "failed"
+    return "passed" if gate_approved(given[-1]) else "overruled"

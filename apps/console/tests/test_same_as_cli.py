@@ -92,6 +92,8 @@ def test_work_is_told_in_the_same_words(client, job, bound_model):
     job("gates", "overrule", "T-1", "--reason", "It is fine.")
     assert job.status() == "awaiting_merge"
     assert "Ready to merge" in job.said and "Ready to merge" in on_page("deliveries")
-    for shown in (job("gates", "verdicts", "T-1").out, job("inbox").out, on_page("inbox")):
+    pages = on_page("inbox"), on_page(f"pulls/{job.payloads('pr.opened')[0].id}")
+    assert all(re.search(r"QA\W+overruled\W+SecOps\W+passed", page) for page in pages)
+    for shown in (job("gates", "verdicts", "T-1").out, job("inbox").out, *pages):
         assert re.search(rf"QA\W+overruled by {job.owner.name}", shown, re.IGNORECASE)
         assert re.search(r"SecOps\W+approved", shown, re.IGNORECASE)
