@@ -242,6 +242,59 @@ def test_an_approved_merge_waits_out_checks_and_a_queue_that_drops_it(forge, url
     assert job.status() == "merged"
 
 
+def approve_a_train(forge, url, job, model, tmp_path):
+    """The numbers of three pull requests, in the order in which they were approved."""
+    model.script(lambda request: [write(f"{request.task}.txt"), DONE], agent="dev-*")
+    (tmp_path / "list.md").write_text("- One\n- Two\n- Three\n")
+    job("task", "--each", tmp_path / "list.md", code=3)
+    numbers = {}
+    for pull in job.json("repo", "prs"):
+        numbers[pull["scope"]["task_key"]] = pull["number"]
+        forge.person(url).set_check(url, pull["source_commit"], None)
+    merges = job.merges()
+    for item_id in merges.values():
+        approval = ApproveRequest(project_id=job.project.id, item_id=item_id)
+        job.owner.client(InboxServiceStub).Approve(approval)
+    return [numbers[key] for key in merges]
+
+
+@on("gitlab")
+@pytest.mark.rule("CL-143", "CL-151", "CL-266")
+def test_a_train_joins_the_forges_queue_in_its_order(forge, url, job, model, tmp_path):
+    (repo := forge.repo(url)).queue = True
+
+    numbers = approve_a_train(forge, url, job, model, tmp_path)
+
+    eventually(lambda: len(job.events("merge.held")) == 3)
+    assert re.findall(r"#(\d)", warnings(job, "merge.held")) == list(map(str, numbers))
+    for number in numbers:
+        assert repo.pull(number).queued
+        repo.merge(repo.pull(number), "squash")
+    assert job.status() == "merged"
+    untested = re.findall(r"#(\d) .* haven't run on", warnings(job))
+    assert sorted(map(int, untested)) == sorted(numbers[1:])
+
+
+@on("github")
+@pytest.mark.rule("CL-143", "CL-151", "CL-266")
+def test_a_train_passes_a_merge_that_the_forge_holds(forge, url, job, model, tmp_path):
+    repo, ci = forge.repo(url), forge.person(url)
+    ci.require(url, check=True, up_to_date=True)
+    first, *others = map(repo.pull, approve_a_train(forge, url, job, model, tmp_path))
+
+    def merged_once_checked(*pulls):
+        for pull in pulls:
+            ci.set_check(url, repo.head(pull), True)
+        return all(pull.state == "merged" for pull in pulls)
+
+    eventually(lambda: merged_once_checked(*others), timeout=240)
+    assert first.state == "open"
+    eventually(lambda: merged_once_checked(first), timeout=240)
+    assert job.status() == "merged"
+    assert len(list(job.clone().path.glob("T-*.txt"))) == 3
+    assert (len(job.events("proposed_action.approved")), warnings(job)) == (3, "")
+
+
 @on("github", "gitlab")
 @pytest.mark.rule("CL-143")
 def test_pausing_revising_or_cancelling_takes_a_merge_out_of_the_queue(forge, url, job, model):

@@ -76,7 +76,7 @@ def test_base_names_the_branch_and_the_account_names_the_author(job):
 
 
 @pytest.mark.rule("CL-153")
-@pytest.mark.parametrize("forge", ["github", "gitea"])
+@pytest.mark.parametrize("forge", ["github", "gitlab", "gitea"])
 def test_a_pull_request_opens_on_the_origin_and_the_project_stays_local(job, forge, request):
     folder, account = job.folder, request.getfixturevalue(forge).account
     asking = ("task", "Greet", "--repo", folder.path, "--pull-request")
@@ -88,7 +88,8 @@ def test_a_pull_request_opens_on_the_origin_and_the_project_stays_local(job, for
 
     assert job.task("--auto", "--pull-request")["project"] == job.project.name
 
-    assert f"#1 opened: Greet the reader. {url}/pull" in job.said
+    page = "-/merge_requests" if forge == "gitlab" else "pull"
+    assert f"#1 opened: Greet the reader. {url}/{page}" in job.said
     assert "not from this checkout" in job.said
     assert (account.pull(url, 1)[2], account.branches(url)["main"]) == ("open", pushed)
     approved = job.approve("git_merge")

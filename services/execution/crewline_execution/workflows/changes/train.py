@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from crewline.gates.v1.actions_pb2 import ACTION_STATUS_APPROVED, Action, ListActionsRequest
+from crewline_common.errors import CrewlineError
 from crewline_execution.deliveries import records
 from crewline_execution.deliveries.tables import Phase
 from crewline_execution.runs import queue
@@ -28,8 +29,18 @@ async def turn(work: Work, approved: Action) -> AsyncIterator[None]:
             awaits=approved.id,
             recheck=NEXT_SECONDS if len(ahead) == 1 else RECHECK_SECONDS,
         )
-    yield
-    if others and (behind := await _under_way(work, approved)):
+    try:
+        yield
+    except CrewlineError as error:
+        if others and "held" in error.metadata:
+            await _wake_the_next(work, approved)
+        raise
+    if others:
+        await _wake_the_next(work, approved)
+
+
+async def _wake_the_next(work: Work, approved: Action) -> None:
+    if behind := await _under_way(work, approved):
         async with work.saving(ends_step=False) as tx:
             await queue.wake(tx, id=[each.scope.run_id for each in behind[:2]])
 
