@@ -15,7 +15,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.answer(self.rfile.read(int(self.headers["Content-Length"])))
 
     def answer(self, body):
-        self.send_response(200)
+        only = os.environ.get("ONLY_HOST")
+        self.send_response(400 if only and only != self.headers["Host"] else 200)
         self.send_header("Content-Type", "text/html")
         self.end_headers()
         self.wfile.write(body)

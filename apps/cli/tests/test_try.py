@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 from urllib.request import ProxyHandler, build_opener
@@ -10,7 +11,8 @@ import psutil
 import pytest
 
 from crewline_stack.services import address_variable
-from harness import eventually
+from harness import containers, eventually
+from harness.containers import busybox, layer
 from harness.people import set_role
 from harness.previews import SETUP, START, await_a_merge
 from harness.terminal import Terminal
@@ -46,7 +48,7 @@ def test_a_server_a_command_and_a_prompt(job, bound_model, crewline, user, owner
     assert running(job.project.id)[1:]
     server.send_signal(signal.SIGINT)
     assert server.wait() == 0
-    assert "7000" not in server.stderr.read()
+    assert not re.search("7000|Warning", server.stderr.read())
     eventually(lambda: not running(job.project.id))
 
     script = r"cat greeting.txt -; : </dev/tcp/cache/7000 && printf '\033]0;x'; exit 7"
@@ -60,14 +62,34 @@ def test_a_server_a_command_and_a_prompt(job, bound_model, crewline, user, owner
     terminal.expect("KEPT")
     assert terminal.wait() == 0
 
-    server, _ = serving(job, START, user=(developer := user("developer")))
+    server, _ = serving(job, f"ONLY_HOST=localhost {START}", user=(developer := user("developer")))
     set_role(owner, workspace, developer, "viewer")
     assert server.wait() == 1
-    assert "developer" in server.stderr.read()
+    assert re.search(r"Add `.localhost` to the hosts.*developer", server.stderr.read(), re.S)
     assert len(bound_model.requests) == calls
 
     closing = " ".join(job.approve("git_merge").out.split())
     assert f"Set it up {SETUP} Start it echo Usage" in closing
+
+
+@pytest.mark.rule("CL-180", "CL-183")
+def test_it_runs_in_the_projects_image_beside_its_database(job, cluster, tmp_path):
+    job.folder.commit({"compose.yaml": "services: {cache: {image: redis}}"})
+    job("repo", "adopt", job.folder.path)
+    serve = r"""exec 3<>/dev/tcp/cache/6379; printf 'incr visits\r\n' >&3; read -r count <&3
+        echo "$(cat /motto) ${count:1:1}" >index.html; httpd -f -p $PORT"""
+    with containers.registry(tmp_path / "registry") as registry:
+        registry.push("app:1", busybox(), layer({"motto": "From the image"}))
+        job("project", "set", "--image", name := f"{registry.address}/app:1")
+        assert f"It doesn't run in {name} until `crewline prepare`" in job("try", "true").err
+        assert registry.pulls() == []
+        job("prepare", "--test-command", "cat /motto")
+
+    server, told = serving(job, serve)
+
+    assert fetch(told["plain_url"]).read() == b"From the image 1\n"
+    server.send_signal(signal.SIGINT)
+    assert (server.wait(), "Warning" in server.stderr.read()) == (0, False)
 
 
 @pytest.mark.rule("CL-182", "CL-183")

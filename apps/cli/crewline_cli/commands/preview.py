@@ -135,6 +135,8 @@ class _Screen:
         else:
             note(f"It answers GET / with {found.status}. Call it: curl -i {address.plain_url}")
             note(f"Or in a browser: {address.url}")
+        if found.warning:
+            note(f"Warning: {found.warning}")
         if found.page and self.opens_browser and not self.as_json:
             self.opens_browser = False
             typer.launch(address.url)

@@ -14,6 +14,7 @@ from crewline.common.v1.identity_pb2 import Caller
 from crewline.execution.v1.previews_pb2 import RunPreviewRequest, Segment
 from crewline.execution.v1.previews_pb2 import RunPreviewResponse as News
 from crewline.execution.v1.runs_pb2 import Notice
+from crewline.gates.v1.projects_pb2 import ProjectSettings
 from crewline.git.v1.code_pb2 import GetCommitRequest
 from crewline_common import environments
 from crewline_common.errors import CrewlineError, invalid, wrong_state
@@ -35,6 +36,7 @@ ANSWER_SECONDS = 20
 # Between reads of its output, so that a flood of that can't take the service's time.
 REST_SECONDS = 0.02
 
+_WRONG_HOST = (400, 403, 421)
 _STATUS = re.compile(rb"HTTP/1\.\d (\d{3})")
 _PAGE = re.compile(rb"\r\n(content-type: *text/html|location:)", re.IGNORECASE)
 
@@ -90,8 +92,7 @@ class Previews:
             await record(tx, "preview.started", notice, caller.actor, scope)
         minutes = round(self.most_seconds / 60)
         started = News.Started(commit=commit, command=command, most_minutes=minutes)
-        if not (environments.is_known(settings) or settings.HasField("setup_command")):
-            started.warning = "Nothing was set up. `crewline prepare` works out what it needs."
+        started.warning = _unprepared(settings)
         return _Session(platform, await project.environment(), started, first.prompt, rest)
 
     async def _within_limits(self, session: "_Session") -> None:
@@ -198,16 +199,38 @@ class _Session:
             await self.news.put(News(segment=refusal))
 
 
+def _unprepared(settings: ProjectSettings) -> str:
+    if settings.image not in ("", settings.pinned_image.name):
+        return f"It doesn't run in {settings.image} until `crewline prepare` has pinned that image."
+    if not (environments.is_known(settings) or settings.HasField("setup_command")):
+        return "Nothing was set up. `crewline prepare` works out what it needs."
+    return ""
+
+
 async def _front_page(application: Application, port: int) -> News.Listening:
-    head = b""
+    status, page = await _get(application, port, "localhost")
+    found = News.Listening(port=port, status=status, page=page and status != 404)
+    if status and status not in _WRONG_HOST:
+        under_its_name, _ = await _get(application, port, "try.localhost")
+        if under_its_name in _WRONG_HOST:
+            found.warning = (
+                f"It answers {under_its_name} to any name but its own. Add `.localhost` to the hosts "
+                "that it allows. If it reads them from a variable: "
+                "`crewline project set --variable NAME=VALUE`."
+            )
+    return found
+
+
+async def _get(application: Application, port: int, host: str) -> tuple[int, bool]:
+    """The status of `GET /`, and whether that is a page."""
+    head, request = b"", f"GET / HTTP/1.1\r\nHost: {host}\r\nAccept: text/html, */*\r\n\r\n"
     with suppress(OSError, EOFError, asyncio.LimitOverrunError):
         async with asyncio.timeout(ANSWER_SECONDS):
             reader, writer = await application.connect(port)
             with closing(writer):
-                writer.write(b"GET / HTTP/1.1\r\nHost: localhost\r\nAccept: text/html, */*\r\n\r\n")
+                writer.write(request.encode())
                 head = await reader.readuntil(b"\r\n\r\n")
-    status = int(found[1]) if (found := _STATUS.match(head)) else 0
-    return News.Listening(port=port, status=status, page=bool(_PAGE.search(head)) and status != 404)
+    return int(found[1]) if (found := _STATUS.match(head)) else 0, bool(_PAGE.search(head))
 
 
 @asynccontextmanager
