@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from crewline.gates.v1.environment_pb2 import Command
-from crewline_execution.sandbox import WHOLE, Trial
+from crewline_execution.sandbox import WHOLE, SandboxError, Trial
 from crewline_execution.sandbox.jails.bubblewrap import Bubblewrap
 from crewline_execution.sandbox.results import Counts
-from crewline_execution.sandbox.suites import findings, printed
+from crewline_execution.sandbox.suites import findings, printed, probing
 from harness.environments import environment
 
 pytestmark = pytest.mark.rule("CL-25", "CL-34")
@@ -198,6 +198,12 @@ def test_a_checks_finding_is_known_again_when_it_moves(before, after):
 
     assert old < new
     assert len(new - old) == 1
+
+
+async def test_reports_that_are_too_large_to_read_whole_are_refused(run, monkeypatch):
+    monkeypatch.setattr(probing, "_REPORT_BYTES", 1000)
+    with pytest.raises(SandboxError, match="reports are larger"):
+        await run({}, "mkdir meson-logs; sleep 0.02; seq 1000 >meson-logs/testlog.json")
 
 
 async def test_an_exit_code_alone_counts_no_tests(run):

@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..containers import lending
+from ..errors import SandboxError
 from ..jails.output import Capture
 from ..shells.shell import Shell
 
@@ -116,4 +117,10 @@ class Probes:
         await self._shell.run(
             script, _SECONDS, extra=extra, capture=capture, doing="the tests", outside=outside
         )
+        if capture.raw_bytes > _REPORT_BYTES:
+            # A failure could be in the part that is cut, and its runner has ended with 0.
+            raise SandboxError(
+                f"A suite's reports are larger than {_REPORT_BYTES >> 20} MB. Split it into "
+                "several, or give a test command that runs fewer tests."
+            )
         return capture.text(_REPORT_BYTES)
