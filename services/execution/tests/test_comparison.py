@@ -62,7 +62,7 @@ def test_what_doesnt_stop_a_change_and_isnt_a_pass_is_a_warning(before, after, w
     tests = compare(before, *after)
 
     assert tests.objections(may_have_none=True) == []
-    assert warning in " ".join([*tests.losses(), *tests.doubts()])
+    assert warning in " ".join([*tests.losses(), *tests.flakiness(), *tests.doubts()])
 
 
 def test_a_parameter_that_varies_makes_a_test_neither_new_nor_removed():

@@ -81,6 +81,18 @@ def test_an_emptied_test_is_put_to_the_reviewer_and_on_the_card_with_its_edit(jo
     assert "New tests: 1. No test fails without the change." in shown
 
 
+def test_a_test_that_needs_another_file_to_run_first_is_neither_proof_nor_warning(job, model):
+    later = "assert calc.ready"
+    job.folder.commit({"test_a.py": module(a="calc.ready = 1"), "test_z.py": module(old=later)})
+    tests = write("test_z.py", module(old=later, new=later))
+    model.script([write("calc.py", f"{CALC}\n"), tests, DONE], agent="dev-*")
+
+    job.task(test=UNITTEST)
+
+    assert "New tests: 1. No test fails without the change." in (shown := card(job))
+    assert "They still pass with test_z.py as on the base." in shown
+
+
 def test_an_exit_code_is_called_one_and_the_scripts_behind_it_run_as_on_the_base(job, model):
     inner = "python3 -c 'import calc; assert calc.add(1, 2) == 3'"
     job.folder.commit({"Makefile": "all:\n\tsh scripts/try.sh\n", "scripts/try.sh": inner})

@@ -139,6 +139,26 @@ def test_a_modules_first_task_has_twice_the_cap_and_its_cap_blocks_it(job, model
     assert "T-2" in job.item("git_merge")["action"]["proposal"]["git_merge"]["warnings"][0]
 
 
+@pytest.mark.rule("CL-265")
+def test_a_runs_card_warns_only_of_what_becomes_of_the_users_own_tests(job, model):
+    twice = "true # assert\ntrue # assert\n"
+    job.folder.commit({"tests/theirs.sh": twice})
+    script_team(model, {"core": [task("First"), task("Second", "First")]})
+    model.script([write("tests/ours.sh", twice), DONE], agent=DEV, task="T-1")
+    edits = [write(f"tests/{name}.sh", "true # assert\n") for name in ("ours", "theirs")]
+    model.script([*edits, DONE], agent=DEV, task="T-2")
+
+    assert run(job) == "awaiting_merge", job.said
+
+    card = job.item("git_merge")["action"]["proposal"]["git_merge"]
+    assert [each for each in card["warnings"] if "tests/" in each] == [
+        "tests/theirs.sh removes assertions."
+    ]
+    lines = {each["label"]: each["text"] for each in card["evidence"]}
+    assert lines["On the way"].startswith("Tests were changed or removed by T-2.")
+    assert "tests/ours.sh removes assertions." in model.seen(agent="qa-automation")[-1].text
+
+
 @pytest.mark.rule("RN-047")
 def test_blocked_tasks_in_a_row_trip_an_agent_until_it_is_rearmed(job, model, owner, user):
     script_team(model, {"core": [task("One"), task("Two"), task("Three")]})

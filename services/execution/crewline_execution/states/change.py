@@ -58,7 +58,9 @@ class Change(BaseModel):
     """Fingerprints of the findings that the user has overruled."""
     warnings: list[str] = []
     test_warnings: list[str] = []
-    """What its last commit does to the tests of the delivery's other work."""
+    """The flaky tests and overrulings of its last commit, which a later run needn't meet again."""
+    edits_tests: dict[str, bool] = {}
+    """Whether each of its pull requests was warned of for what it does to the tests."""
     objections: list[str] = []
     """The keys of what the tests and checks hold against it, while it is blocked for that."""
     overruled: dict[str, str] = {}

@@ -204,7 +204,9 @@ class ChangeFlow(Flow[ChangeStage, ChangeT]):
             judged = await self.judge(work, change.base, change.commit)
             found = await evidence.gather(work, judged, [change.pull_request_id], change.warnings)
             text = descriptions.led_by(found, judged, text)
-            change.test_warnings = [*found.on_the_tests, *judged.overrulings]
+            flaky = judged.tests.flakiness() if judged.tests else ()
+            change.test_warnings = [*flaky, *judged.overrulings]
+            change.edits_tests[change.pull_request_id] = bool(found.on_the_tests)
         await repository.describe_pull_request(work, change.pull_request_id, text)
 
     async def pipeline(self, commit: str) -> pb.Pipeline:

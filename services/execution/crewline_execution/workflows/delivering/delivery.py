@@ -23,6 +23,7 @@ from crewline_execution.sandbox import ImageError
 from crewline_execution.sessions import conversation, lifecycle
 from crewline_execution.states.change import ChangeRun, ChangeStage, changes_of
 from crewline_execution.states.delivery import DELIVERY, DeliveryStage, DeliveryState
+from crewline_execution.text import named
 from crewline_execution.workflows import acceptance, asks, evidence, repository
 from crewline_execution.workflows.changes import breaker, descriptions, forge, landing
 from crewline_execution.workflows.commands import smoke, testing
@@ -309,13 +310,16 @@ class DeliveryFlow(Flow[DeliveryStage, DeliveryState]):
                 await self._return(text, naming=detail)
 
     async def _card(self, result: str) -> landing.Card:
-        changes = [run.state for run in await self._changes()]
+        runs = await self._changes()
+        changes = [run.state for run in runs]
         warnings = [warning for change in changes for warning in change.warnings]
         if self.state.start_failure:
             warnings.insert(0, f"The application doesn't start. {self.state.start_failure}")
         tried = await acceptance.shown(self.work, self.state.acceptance, result)
         landed = [each for change in changes for each in change.landed]
-        return landing.Card(landed, [*warnings, *tried.warnings], tried.acceptance)
+        return landing.Card(
+            landed, [*warnings, *tried.warnings], tried.acceptance, _edits_on_the_way(runs)
+        )
 
     async def on_leaving(self, tx: Transaction) -> None:
         if self.stage is DeliveryStage.ACCEPT:
@@ -366,6 +370,17 @@ class DeliveryFlow(Flow[DeliveryStage, DeliveryState]):
                 yield
         except repository.DeniedError as denial:
             await repository.stop_for_denial(self.work, str(denial))
+
+
+def _edits_on_the_way(runs: Sequence[ChangeRun]) -> dict[str, str]:
+    """No warning: the user's own tests are compared with the result, and they have no others."""
+    keys = [
+        run.scope.task_key
+        for run in runs
+        if run.kind is Kind.TASK and any(map(run.state.edits_tests.get, run.state.landed))
+    ]
+    said = f"Tests were changed or removed by {named(keys)}. Each task's pull request says how."
+    return {"On the way": said} if keys else {}
 
 
 def _at_work(run: AnyRun) -> bool:

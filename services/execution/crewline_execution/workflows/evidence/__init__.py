@@ -55,7 +55,7 @@ async def gather(
         old = await trials.old_tests()
         found.lines |= {"The base's tests": old.summary} if old.summary else {}
         found.on_the_tests += *old.warnings, *tests.losses()
-        found.other_warnings += tests.doubts()
+        found.other_warnings += *tests.flakiness(), *tests.doubts()
         if tests.before.last.setup_failed and work.delivery.kind == DELIVERY_KIND_TASK:
             found.other_warnings.append(
                 "The base can't be set up, so nothing was compared with it."
@@ -75,7 +75,7 @@ async def news(work: Work, judged: Judgement, card: GitMerge) -> list[str]:
     """The warnings that a run on a newer base gives, and the card didn't. Nothing more is run."""
     found = [*judged.overrulings, *judged.checked.warnings]
     if tests := judged.tests:
-        found += tests.losses()
+        found += *tests.losses(), *tests.flakiness()
         # Old failures are no news if they are only fewer, since other work has mended some.
         shown = await testing.known_report(work, card.result_commit)
         if not shown or shown.passed or not tests.after.failing <= set(shown.failed_ids):

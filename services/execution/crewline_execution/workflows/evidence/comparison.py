@@ -146,6 +146,8 @@ class Comparison:
         if self.more_unnamed < 0:
             fewer = counted(-self.more_unnamed, "test")
             yield f"{fewer} fewer passed than on the base. The runner doesn't name them."
+
+    def flakiness(self) -> Iterator[str]:
         flaky = [*self.after.flaky, *map(command, self.after.flaky_commands)]
         if flaky:
             yield f"{named(flaky)}: flaky, with both a failure and a pass on the same files."

@@ -48,7 +48,7 @@ class Trials:
             if self._is_whole_change(paths):
                 continue
             trial = self._trial(before, paths, self._base)
-            report = await testing.tried(self._work, self._commit, trial, "the base's tests")
+            report = await self._mixed(self._commit, trial, before, "the base's tests")
             if failure := self._failure(report, trial):
                 found.warnings.insert(0, self._with_the_edit(failure, paths, report))
                 found.summary = "They don't pass on the new code."
@@ -88,9 +88,7 @@ class Trials:
         if not present.intersection(paths):
             return ""
         trial = self._trial(after, paths, self._commit, after.files.intersection(paths))
-        report = await testing.tried(
-            self._work, self._base, trial, "the new tests without the change"
-        )
+        report = await self._mixed(self._base, trial, after, "the new tests without the change")
         if report.setup_failed:
             return "The base can't be set up, so they weren't run without the change."
         there = Results([report])
@@ -122,6 +120,22 @@ class Trials:
         if absent := ids - there.tests.keys():
             return f"None was seen to fail without the change, where {len(absent)} didn't run."
         return "No test fails without the change."
+
+    async def _mixed(self, code: str, trial: Trial, usual: Results, what: str) -> TestReport:
+        """`usual` is how the tests do on their own code, among all the others.
+
+        One that needs another file's to run first fails without them on any code. Then all are run.
+        """
+        report = await testing.tried(self._work, code, trial, what)
+        failing = set(report.failed_ids) - usual.failing
+        if failing and trial.only and not usual.files <= set(trial.only):
+            alone = Trial(trial.suites, trial.only)
+            control = await testing.tried(
+                self._work, trial.other, alone, "those tests by themselves"
+            )
+            if failing.intersection(control.failed_ids):
+                return await testing.tried(self._work, code, replace(trial, only=()), what)
+        return report
 
     def _having(self, *roles: Role) -> set[str]:
         return {path for path, role in self._roles.items() if role in roles}
