@@ -208,21 +208,19 @@ def _unprepared(settings: ProjectSettings) -> str:
 
 
 async def _front_page(application: Application, port: int) -> News.Listening:
-    status, page = await _get(application, port, "localhost")
-    found = News.Listening(port=port, status=status, page=page and status != 404)
-    if status and status not in _WRONG_HOST:
-        under_its_name, _ = await _get(application, port, "try.localhost")
-        if under_its_name in _WRONG_HOST:
-            found.warning = (
-                f"It answers {under_its_name} to any name but its own. Add `.localhost` to the hosts "
-                "that it allows. If it reads them from a variable: "
-                "`crewline project set --variable NAME=VALUE`."
-            )
-    return found
+    named = await _get(application, port, "try.localhost")
+    if named.status not in _WRONG_HOST:
+        return named
+    plain = await _get(application, port, "localhost")
+    if plain.status not in (0, *_WRONG_HOST):
+        plain.warning = (
+            f"It answers {named.status} under that name. Add `.localhost` to the hosts that it "
+            "allows. If they are in a variable: `crewline project set --variable NAME=VALUE`."
+        )
+    return plain
 
 
-async def _get(application: Application, port: int, host: str) -> tuple[int, bool]:
-    """The status of `GET /`, and whether that is a page."""
+async def _get(application: Application, port: int, host: str) -> News.Listening:
     head, request = b"", f"GET / HTTP/1.1\r\nHost: {host}\r\nAccept: text/html, */*\r\n\r\n"
     with suppress(OSError, EOFError, asyncio.LimitOverrunError):
         async with asyncio.timeout(ANSWER_SECONDS):
@@ -230,7 +228,8 @@ async def _get(application: Application, port: int, host: str) -> tuple[int, boo
             with closing(writer):
                 writer.write(request.encode())
                 head = await reader.readuntil(b"\r\n\r\n")
-    return int(found[1]) if (found := _STATUS.match(head)) else 0, bool(_PAGE.search(head))
+    status = int(found[1]) if (found := _STATUS.match(head)) else 0
+    return News.Listening(port=port, status=status, page=bool(_PAGE.search(head)) and status != 404)
 
 
 @asynccontextmanager
