@@ -206,6 +206,24 @@ async def test_reports_that_are_too_large_to_read_whole_are_refused(run, monkeyp
         await run({}, "mkdir meson-logs; sleep 0.02; seq 1000 >meson-logs/testlog.json")
 
 
+def test_automake_and_minitest_name_every_failure():
+    automake = "XFAIL: x.sh\nXPASS: y.sh\nPASS: t.tap 1 - adds up\nFAIL: t.tap 2 - divides\n"
+    automake += "SKIP: t.tap 3 - later # SKIP no db\nERROR: u.tap - missing test plan\n# TOTAL: 6"
+    minitest = "  1) Error:\nA#test_e:\nRuntimeError:\n\n  2) Failure:\n"
+    minitest += (
+        "A thing#test_0001_adds up [test/a_test.rb:9]:\nNo\n\nFailure:\nA#test_b [a.rb:4]:\n"
+    )
+    minitest += "\n6 runs, 4 assertions, 2 failures, 1 errors, 1 skips"
+
+    def failures(output):
+        runs = printed.read(output, ())
+        return [test.id for run in runs for test in run.tests if test.status.is_failure]
+
+    assert failures(automake) == ["y.sh", "t.tap - divides", "u.tap - missing test plan"]
+    assert failures(minitest) == ["A#test_e", "A thing#test_adds up", "A#test_b"]
+    assert failures("ERROR: no such user") == []
+
+
 async def test_an_exit_code_alone_counts_no_tests(run):
     report = await run({}, "echo all is well")
 

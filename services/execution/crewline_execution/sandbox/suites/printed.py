@@ -61,7 +61,7 @@ class _Summary:
             counts: Counter[Status] = Counter()
             for match in found:
                 counts.update(_totals(match[0]))
-            names = list(dict.fromkeys(match[1] for match in _lines(self.failure, text)))
+            names = list(dict.fromkeys("".join(m.groups()) for m in _lines(self.failure, text)))
             # More names than failures means that some of them aren't tests.
             names = names if len(names) <= counts[Status.FAILED] else []
             counts[Status.FAILED] -= len(names)
@@ -135,15 +135,18 @@ def _ctest(text: str) -> Iterator[Run]:
         yield Run("ctest", tests)
 
 
-def _each(runner: str, pattern: str) -> Callable[[str], Iterator[Run]]:
-    def read_each(text: str) -> Iterator[Run]:
-        found = _lines(pattern, text)
-        if tests := [
-            TestResult(m["name"], _WORDS.get(m["is"].lower(), Status.FAILED)) for m in found
-        ]:
-            yield Run(runner, tests)
+def _go(text: str) -> Iterator[Run]:
+    if found := _lines(r"^ *--- (PASS|FAIL|SKIP): (\S+) \(", text):
+        yield Run("go", [TestResult(each[2], _WORDS[each[1].lower()]) for each in found])
 
-    return read_each
+
+def _automake(text: str) -> Iterator[Run]:
+    """Its TAP driver adds a number, which moves, and a title. So does many a log's `ERROR:`."""
+    more = r"(?:(?: \d+)?( .*?)??(?: # .*)?)" if _lines(r"^# TOTAL: +\d", text) else "()"
+    found = _lines(rf"^(X?PASS|X?FAIL|SKIP|ERROR): ([\w./-]+){more}$", text)
+    known = {"PASS": Status.PASSED, "SKIP": Status.SKIPPED, "XFAIL": Status.SKIPPED}
+    if tests := [TestResult(m[2] + (m[3] or ""), known.get(m[1], Status.FAILED)) for m in found]:
+        yield Run("automake", tests)
 
 
 _ALSO_PRINTS = {"pytest": ("unittest",), "node": ("tap",), "jest": ("tap",), "mocha": ("tap",)}
@@ -163,12 +166,17 @@ _SUMMARIES = (
     _Summary("vitest", r"^ +Tests {2}\d.*\)$", r"^ ?FAIL +(\S+\.[cm]?[jt]sx? > .+)"),
     _Summary("mocha", r"^ {2}\d+ passing \(\w+\)(\n {2}\d+ (pending|failing))*$"),
     _Summary("rspec", r"^\d+ examples?, \d+ failures?.*", r"^rspec \S+ # (.+)$"),
-    _Summary("minitest", r"^\d+ runs, \d+ assertions, .*", r"^(?:Failure|Error):\n(\S+#\w+)"),
+    _Summary(
+        "minitest",
+        r"^\d+ runs, \d+ assertions, .*",
+        # A spec's tests are numbered, and the numbers move.
+        r"^(?: +\d+\) )?(?:Failure|Error):\n(.+?#test_)(?:\d{4}_)?(.*?)(?: \[\S+:\d+\])?:$",
+    ),
 )
 _READERS: dict[str, Callable[[str], Iterator[Run]]] = {
     **{summary.runner: summary for summary in _SUMMARIES},
     "tap": _tap,
     "cargo": _cargo,
-    "go": _each("go", r"^ *--- (?P<is>PASS|FAIL|SKIP): (?P<name>\S+) \("),
-    "automake": _each("automake", r"^(?P<is>PASS|FAIL|SKIP|ERROR): (?P<name>[\w./-]+)$"),
+    "go": _go,
+    "automake": _automake,
 }

@@ -16,7 +16,7 @@ from crewline_execution.workflows.tables import test_reports
 
 _REPORT = TypeAdapter(TestReport)
 # Part of the key, so that a report in an earlier form is never found.
-_FORM = 3
+_FORM = 4
 _CHECKS = Trial(checks=True)
 _STORED = (
     sa.select(test_reports.c.report)
