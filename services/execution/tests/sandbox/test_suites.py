@@ -204,6 +204,8 @@ async def test_reports_that_are_too_large_to_read_whole_are_refused(run, monkeyp
     monkeypatch.setattr(probing, "_REPORT_BYTES", 1000)
     with pytest.raises(SandboxError, match="reports are larger"):
         await run({}, "mkdir meson-logs; sleep 0.02; seq 1000 >meson-logs/testlog.json")
+    with pytest.raises(SandboxError, match="prints more than 16 MB"):
+        await run({}, "echo '   Doc-tests a'; yes $(printf %0999d) | head -c 17M")
 
 
 def test_automake_and_minitest_name_every_failure():

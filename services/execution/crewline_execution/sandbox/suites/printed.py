@@ -141,7 +141,7 @@ def _go(text: str) -> Iterator[Run]:
 
 
 def _automake(text: str) -> Iterator[Run]:
-    """Its TAP driver adds a number, which moves, and a title. So does many a log's `ERROR:`."""
+    """Its TAP driver adds a number, which moves, and a title. Without its totals, that is a log."""
     more = r"(?:(?: \d+)?( .*?)??(?: # .*)?)" if _lines(r"^# TOTAL: +\d", text) else "()"
     found = _lines(rf"^(X?PASS|X?FAIL|SKIP|ERROR): ([\w./-]+){more}$", text)
     known = {"PASS": Status.PASSED, "SKIP": Status.SKIPPED, "XFAIL": Status.SKIPPED}
