@@ -59,6 +59,11 @@ def auto(command, **settings):
     declare -A seen=([a]=1); unset seen
     python app.py & pid=$!; trap 'kill $pid' EXIT; sleep 1; curl -s localhost:8000/api/v1
     PY=.venv/bin/python; $PY -m pytest
+    d=sub; git -C "$d" log --grep push
+    R=repo; git -C $R log --grep merge
+    SC=shellcheck; $SC scripts/release.sh
+    for c in cat wc; do $c scripts/deploy.sh; done
+    npm ls pub; helm template un .; gh issue list --label new
     out=build; rm -rf $out/*; sh -c "date > $out/home"
     ${PYTHON:-python3} -m pytest -k deploy
     "$(npm bin)/jest" --ci
@@ -161,6 +166,7 @@ WRAPPED = r"""
     $TRACE CMD
     [ -f dry ] && run=echo; $run CMD
     (prefix=arm-); ${prefix}CMD
+    run=echo; unset run; $run CMD
     x=echo true; c="CMD"; timeout 5 $x $c
     coproc { CMD; }
     ! A=1 >log CMD &
@@ -187,6 +193,7 @@ def test_ceilings_and_the_users_entries_hold_in_every_form(command):
     git $(cat verb)
     git pus?
     flags=; git $flags push
+    [ -f dry ] && run=echo; $run $GIT push
     flags="--no-pager "; git $flags push
     $'\x67it' pu\⏎sh
     $GIT push

@@ -29,15 +29,15 @@ _TOOLS = {
     }.items()
     for tool in tools.split()
 }
-# Tool → its other names for those.
+# Tool → its other names for those, which count only where its subcommand stands.
 _ALIASES = {
     "npm": r"pu|pub|publ|publi|publis",
-    "docker": r"(.*[=,]|-o)?(type=registry|(--)?push=true)(,.*)?",
-    "gh": r"new",
-    "glab": r"new|accept",
+    "gh": r"\w+ new",
+    "glab": r"\w+ (new|accept)",
     "helm": r"del|un",
     "pulumi": r"update|down|dn",
 }
+_TO_A_REGISTRY = re.compile(r"(.*[=,]|-o)?(type=registry|(--)?push=true)(,.*)?")
 
 
 def ships(words: Words) -> bool:
@@ -53,9 +53,24 @@ def ships(words: Words) -> bool:
     if tool not in _TOOLS:
         return "/" in words[0] and bool(_SCRIPT.fullmatch(tool))
     operands = [word for word in words[1:] if word == "--push" or not word.startswith("-")] or [""]
-    by_alias = tool in _ALIASES and any(re.fullmatch(_ALIASES[tool], word[:200]) for word in words)
     by_name = any(_TOOLS[tool].fullmatch(word[:200]) for word in operands)
-    return (by_name or by_alias) and not _is_local(words)
+    return (by_name or _by_another_name(tool, words)) and not _is_local(words)
+
+
+def _by_another_name(tool: str, words: Words) -> bool:
+    if tool == "docker":
+        return any(_TO_A_REGISTRY.fullmatch(word[:200]) for word in words)
+    leading = " ".join(_operands(words)[:2])
+    return tool in _ALIASES and bool(re.match(rf"({_ALIASES[tool]})( |$)", leading))
+
+
+def _operands(words: Words) -> list[str]:
+    """Without options, and what may be their values."""
+    return [
+        word
+        for before, word in pairwise(words)
+        if not (word.startswith("-") or "=" in word or re.fullmatch("-[^=]*", before))
+    ]
 
 
 def may_ship(words: Words, unknown_at: int) -> bool:
@@ -73,11 +88,7 @@ def subcommand(words: Words) -> str:
         return "".join(words[git_subcommand_at(words) :][:1])
     if tool not in _TOOLS or _is_local(words):
         return ""
-    operands = [
-        word
-        for before, word in pairwise(words)
-        if not (word.startswith("-") or "=" in word or re.fullmatch("-[^=]*", before))
-    ]
+    operands = _operands(words)
     runs_script = operands[:1] == ["run"] and tool != "cargo"
     return "".join(operands[runs_script:][:1])
 

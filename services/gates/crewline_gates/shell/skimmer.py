@@ -36,6 +36,8 @@ _PRESET = {"HOME": "~", "PWD": ".", "TMPDIR": paths.TEMPORARY}
 _DECLARERS = programs.names("export local declare typeset readonly env")
 _READERS = programs.names("read mapfile readarray getopts")
 _NONCHARACTERS = re.compile("[\ufdd0-\ufdef]")
+_OPENING_ASSIGNMENTS = re.compile(r"(\s*+\w++=[\w./-]++ *+[;\n])++")
+_LOOP = re.compile(r"\bfor (\w++) in ")
 _OPEN_ENDED = re.compile(rf"{COMPUTED}|[*?]|\[[^][]+\]|\{{\}}")
 
 
@@ -44,26 +46,34 @@ def skim(command: str) -> Reading:
     try:
         skimmer.script(text)
         skimmer.finish()
+        if "$" in text:
+            skimmer.reading.incidental = _if_assignments_are_skipped(text)
     except UnreadableError as error:
         skimmer.reading.unreadable = str(error)
     skimmer.reading.destructive = programs.is_destructive(command, skimmer.reading.commands)
-    if "$" in text:
-        skimmer.reading.incidental = _if_assignments_are_skipped(text)
     return skimmer.reading
 
 
 def _if_assignments_are_skipped(text: str) -> list[Part]:
     """As in `[ -f dry ] && run=echo; $run git push`. Not for paths, or `$out/` would be `/`."""
-    skimmer = _Skimmer(also_empty=True)
-    with suppress(UnreadableError):
-        skimmer.script(text)
+    skimmer = _Skimmer(surely_set=_surely_set(text))
+    skimmer.script(text)
     return skimmer.reading.parts
 
 
+def _surely_set(text: str) -> set[str]:
+    """The variables of loops, and those that the command opens by setting."""
+    if "unset" in text:
+        return set()
+    opening = _OPENING_ASSIGNMENTS.match(text)
+    return {*_LOOP.findall(text), *re.findall(r"(\w++)=", opening[0] if opening else "")}
+
+
 class _Skimmer:
-    def __init__(self, *, also_empty: bool = False) -> None:
+    def __init__(self, surely_set: set[str] | None = None) -> None:
+        """Given `surely_set`, every other variable may also be empty."""
         self.reading = Reading()
-        self._also_empty = also_empty
+        self._surely_set = surely_set
         self._findings = Findings()
         self._folders = {paths.WORKTREE}
         self._moves = self._lost = False
@@ -249,7 +259,7 @@ class _Skimmer:
             return [COMPUTED]
         given = self._findings.values.get(name)
         written = dict.fromkeys(given or [_PRESET.get(name, COMPUTED)])
-        if given and self._also_empty:
+        if given and self._surely_set is not None and name not in self._surely_set:
             written[""] = None
         values = (each for value in written for each in self._filled(value, (*within, name)))
         return list(dict.fromkeys(v if len(v) <= MAX_VALUE_CHARS else COMPUTED for v in values))
