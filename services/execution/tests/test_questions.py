@@ -24,6 +24,13 @@ def ask(job):
     return asked
 
 
+@pytest.mark.rule("CL-42")
+def test_a_question_warns_of_a_submodule_that_the_answer_could_not_read(job, ask, model):
+    job.folder.link("lib", "1" * 40, "../lib")
+    model.script("It waits (src/sync.py:4).", agent="reader")
+    assert "Submodule lib can't be had" in ask().err
+
+
 @pytest.mark.rule("CL-121", "CL-120")
 def test_a_question_is_answered_from_the_code_with_nothing_changed_or_run(job, ask, model):
     before = job.folder.snapshot()

@@ -70,6 +70,8 @@ class DeliveryFlow(Flow[DeliveryStage, DeliveryState]):
 
     async def check_commands(self) -> None:
         if self.delivery.kind == pb.DELIVERY_KIND_QUESTION:
+            if self.delivery.base_commit:
+                await preflight.tell_of_missing_externals(self.work)
             async with self.moving_to(DeliveryStage.AWAIT_ANSWER) as tx:
                 return await questions.start(self.work, tx, self.state.question)
         if not self.delivery.base_commit:
