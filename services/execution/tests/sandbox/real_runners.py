@@ -48,6 +48,12 @@ def javascript(script, head="", ok="() => {}", folder="test"):
 
 
 # The files, the command, and the file with the first four tests if the runner can choose it.
+CRATE = {
+    "Cargo.toml": '[package]\nname = "a"\nedition = "2021"\n',
+    "src/lib.rs": "#[test] fn a() {} #[test] fn b() { panic!() }"
+    "#[test] #[ignore] fn c() {} #[test] fn d() {}",
+    "tests/z.rs": "#[test] fn z() {}",
+}
 CASES = {
     "jest": javascript("NODE_OPTIONS=--no-warnings jest --bail"),
     "react-scripts": javascript("react-scripts test", folder="src"),
@@ -73,16 +79,9 @@ CASES = {
         "rspec --fail-fast",
         "spec/a_spec.rb",
     ),
-    "cargo": (
-        {
-            "Cargo.toml": '[package]\nname = "a"\nedition = "2021"\n',
-            "src/lib.rs": "#[test] fn a() {} #[test] fn b() { panic!() }"
-            "#[test] #[ignore] fn c() {} #[test] fn d() {}",
-            "tests/z.rs": "#[test] fn z() {}",
-        },
-        "cargo test -q",
-        None,
-    ),
+    "cargo": (CRATE, "cargo test -q", None),
+    "cargo, verbose": (CRATE, "cargo test --verbose --color=always -- --color=always", None),
+    "cargo, to a file": (CRATE, "CARGO_TERM_VERBOSE=true cargo test >log", None),
     "ctest": (
         {
             "CMakeLists.txt": "cmake_minimum_required(VERSION 3.20)\nproject(a NONE)\n"

@@ -51,9 +51,9 @@ def run(new_sandbox, data_dir, machine_toolchains, origin):
     toolchains = replace(machine_toolchains, shared=(*machine_toolchains.shared, PACKAGES))
     sandbox = new_sandbox(Bubblewrap("bwrap", data_dir, toolchains))
 
-    async def run(files, command, trial=WHOLE, **settings):
+    async def run(files, command, trial=WHOLE, setup=VENV, **settings):
         settings.setdefault("variables", NO_PLUGINS)
-        env = environment(VENV, command, **settings)
+        env = environment(setup, command, **settings)
         return await sandbox.run_tests(env, origin.commit(files), trial=trial)
 
     return run
@@ -204,12 +204,22 @@ async def test_reports_that_are_too_large_to_read_whole_are_refused(run, monkeyp
     monkeypatch.setattr(probing, "_REPORT_BYTES", 1000)
     with pytest.raises(SandboxError, match="reports are larger"):
         await run({}, "mkdir meson-logs; sleep 0.02; seq 1000 >meson-logs/testlog.json")
-    with pytest.raises(SandboxError, match="prints more than 16 MB"):
-        await run({}, "echo '   Doc-tests a'; yes $(printf %0999d) | head -c 17M")
+
+
+@pytest.mark.parametrize("heading", ["Running tests/a.rs (target/debug/deps/a-1f)", "Running `a`"])
+async def test_a_failure_of_cargo_counts_wherever_its_output_goes(run, heading):
+    said = f"   {heading}\nrunning 2 tests\ntest a ... ok\ntest b ... \x1b[31mFAILED\x1b[0m\n"
+    said += "test result: FAILED. 1 passed; 1 failed; 0 ignored\n"
+    cargo = "mkdir -p .venv/bin; printf '#!/bin/sh\\ncat said; exit 101' >.venv/bin/cargo"
+    setup = f"{cargo}; chmod +x .venv/bin/cargo"
+
+    report = await run({"said": said}, "cargo test -v >/dev/null", setup=setup)
+
+    assert (report.passed, report.counts, len(report.failed_ids)) == (False, Counts(1, 1), 1)
 
 
 def test_automake_and_minitest_name_every_failure():
-    automake = "XFAIL: x.sh\nXPASS: y.sh\nPASS: t.tap 1 - adds up\nFAIL: t.tap 2 - divides\n"
+    automake = "XFAIL: x.sh\nXPASS: c++.sh\nPASS: t.tap 1 - adds up\nFAIL: t.tap 2 - divides\n"
     automake += "SKIP: t.tap 3 - later # SKIP no db\nERROR: u.tap - missing test plan\n# TOTAL: 6"
     minitest = "  1) Error:\nA#test_e:\nRuntimeError:\n\n  2) Failure:\n"
     minitest += (
@@ -221,7 +231,7 @@ def test_automake_and_minitest_name_every_failure():
         runs = printed.read(output, ())
         return [test.id for run in runs for test in run.tests if test.status.is_failure]
 
-    assert failures(automake) == ["y.sh", "t.tap - divides", "u.tap - missing test plan"]
+    assert failures(automake) == ["c++.sh", "t.tap - divides", "u.tap - missing test plan"]
     assert failures(minitest) == ["A#test_e", "A thing#test_adds up", "A#test_b"]
     assert failures("ERROR: no such user") == []
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from crewline.gates.v1.environment_pb2 import Command
 
-from ..errors import SandboxError
 from ..jails.jail import WORKSPACE
 from ..jails.output import COLOUR, Capture, as_text
 from ..results import Counts, SuiteReport, TestResult, each_once
@@ -34,14 +33,8 @@ async def run(shell: Shell, suite: Command, only: Sequence[str] = ()) -> SuiteRe
         doing=suite.command,
     )
     text = COLOUR.sub("", capture.text(_OUTPUT_READ_BYTES)).replace(workspace, WORKSPACE)
-    runs = [run for name, report in await probes.reports() for run in reports.read(name, report)]
+    runs = [run for name, report in await probes.reports() for run in _reported(name, report)]
     runs += printed.read(text, {run.runner for run in runs})
-    if capture.raw_bytes > _OUTPUT_READ_BYTES and any(run.runner == "cargo" for run in runs):
-        # Its output is its only report, and its wrapper ends with 0 after a failure.
-        raise SandboxError(
-            f"`{suite.command}` prints more than {_OUTPUT_READ_BYTES >> 20} MB, so not every "
-            "result can be read. Have it print less, as by leaving out --nocapture."
-        )
     tests = each_once(test for run in runs for test in _placed(run, workspace, suite.folder))
     found_none = not tests and printed.says_none_ran(text)
     return SuiteReport(
@@ -54,6 +47,10 @@ async def run(shell: Shell, suite: Command, only: Sequence[str] = ()) -> SuiteRe
         exit_code_only=not (runs or found_none),
         finished=shell.is_open and (found_none or all(run.finished for run in runs)),
     )
+
+
+def _reported(name: str, report: str) -> list[Run]:
+    return printed.read(report, ()) if name.endswith(".cargo") else reports.read(name, report)
 
 
 def _placed(run: Run, workspace: str, folder: str) -> Iterator[TestResult]:

@@ -111,8 +111,10 @@ def _tap(text: str) -> Iterator[Run]:
 
 def _cargo(text: str) -> Iterator[Run]:
     headings = r"^ +(?:Running (?:unittests )?(\S+) \(.*?([^/]+)-\w+\)|Doc-tests (\S+))$"
-    parts = re.split(headings, text, flags=re.MULTILINE)
-    for file, target, documented, part in zip(*(parts[n::4] for n in range(1, 5)), strict=True):
+    before, *parts = re.split(headings, text, flags=re.MULTILINE)
+    if _lines(r"^test result: ", before):
+        parts += None, None, "cargo", before  # Results count under a heading of any other form.
+    for file, target, documented, part in zip(*(parts[n::4] for n in range(4)), strict=True):
         named = _lines(
             r"^test (.+?)(?: \(line \d+\))?( - [\w ]+)? \.\.\. (ok|FAILED|ignored)", part
         )
@@ -142,8 +144,9 @@ def _go(text: str) -> Iterator[Run]:
 
 def _automake(text: str) -> Iterator[Run]:
     """Its TAP driver adds a number, which moves, and a title. Without its totals, that is a log."""
-    more = r"(?:(?: \d+)?( .*?)??(?: # .*)?)" if _lines(r"^# TOTAL: +\d", text) else "()"
-    found = _lines(rf"^(X?PASS|X?FAIL|SKIP|ERROR): ([\w./-]+){more}$", text)
+    totalled = _lines(r"^# TOTAL: +\d", text)
+    name = r"(\S+)(?: \d+)?( .*?)??(?: # .*)?" if totalled else r"([\w./+-]+)()"
+    found = _lines(rf"^(X?PASS|X?FAIL|SKIP|ERROR): {name}$", text)
     known = {"PASS": Status.PASSED, "SKIP": Status.SKIPPED, "XFAIL": Status.SKIPPED}
     if tests := [TestResult(m[2] + (m[3] or ""), known.get(m[1], Status.FAILED)) for m in found]:
         yield Run("automake", tests)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 GO_OUTCOMES = {"pass": "passed", "fail": "failed", "skip": "skipped"}
+COLOUR = re.compile(rb"\x1b(\[[\d;]*m|\(B)")
+CARGO_RESULT = re.compile(rb" *(Running|Doc-tests|running|test) ")
 
 
 def record(**event: object) -> None:
@@ -53,14 +56,21 @@ def go_test(arguments: list[str]) -> int:
 
 
 def cargo_test(arguments: list[str]) -> int:
-    """Stable Rust has no structured report, and when quiet doesn't name the tests."""
-    kept = [word for word in arguments if word not in ("-q", "--quiet", "--no-fail-fast")]
+    """Stable Rust has no structured report, so the lines that give results are kept as one."""
+    # When quiet it doesn't name the tests, and when verbose it doesn't name their files.
+    kept = [w for w in arguments if not re.fullmatch("-q|--quiet|-v+|--verbose|--no-fail-fast", w)]
+    os.environ |= {"CARGO_TERM_QUIET": "false", "CARGO_TERM_VERBOSE": "false"}
     after = kept.index("test") + 1
     command = ["cargo", *kept[:after], "--no-fail-fast", *kept[after:]]
     failed = False
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as cargo:
+    with (
+        (FOLDER / f"reports/{os.getpid()}.cargo").open("ab", buffering=0) as report,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as cargo,
+    ):
         for line in cargo.stdout or ():
-            failed |= line.startswith(b"test result: FAILED")
+            if CARGO_RESULT.match(plain := COLOUR.sub(b"", line)):
+                report.write(plain)
+                failed |= plain.startswith(b"test result: FAILED")
             sys.stdout.buffer.write(line)
             sys.stdout.flush()
     return 0 if failed else cargo.returncode
