@@ -24,7 +24,7 @@ from crewline_execution.loop.delegation import endings, start_agent
 from crewline_execution.runs import inbox, queue
 from crewline_execution.runs.endings import Proven
 from crewline_execution.runs.work import Work
-from crewline_execution.sandbox import TestReport
+from crewline_execution.sandbox import Status, SuiteReport, TestReport
 from crewline_execution.states.agent import AgentState, Snapshot
 from crewline_execution.states.delivery import Preparation
 from crewline_execution.workflows import asks, caps
@@ -226,8 +226,14 @@ def _is_no_better(
     """Once most of each suite passes, the install works, and one that asks less won't add to it."""
     same_tools = all(each in tried.toolchains for each in candidate.toolchains)
     only_installs = same_tools and candidate.suites == tried.suites and not candidate.by_agent
-    works = [each.passed or each.counts.passed > each.counts.failed for each in report.suites]
+    works = [_mostly_passes(suite) for suite in report.suites]
     return only_installs and bool(tried.setup and works) and all(works)
+
+
+def _mostly_passes(suite: SuiteReport) -> bool:
+    """A file that doesn't load counts as one failure, however many tests it has."""
+    loaded = suite.finished and all(test.status is not Status.BROKEN for test in suite.tests)
+    return suite.passed or (loaded and suite.counts.passed > suite.counts.failed)
 
 
 def _how_far(report: TestReport) -> tuple[int, bool, bool]:
