@@ -26,7 +26,7 @@ from .git.store import Store
 from .jails.jail import Jail
 from .programs import Programs
 from .progress import Progress
-from .results import Finding, SetupReport, Sight, SmokeReport, TestReport
+from .results import Finding, Missing, SetupReport, Sight, SmokeReport, TestReport
 from .scanning import scanners
 from .scanning.roles import Role, roles_in
 from .scanning.workers import Workers
@@ -133,8 +133,8 @@ class LocalSandbox:
             discovery.discover, files, dict(zip(names, texts, strict=True))
         )
 
-    async def missing_externals(self, project_id: str, commit: str) -> Sequence[str]:
-        return (await self._store(project_id).externals.fetch(commit)).warnings
+    async def missing_externals(self, project_id: str, commit: str) -> Missing:
+        return await self._store(project_id).externals.missing(commit)
 
     async def provide(self, env: Environment, progress: Progress | None = None) -> Sequence[str]:
         return (await self._scratch.toolchains(env, progress)).notes

@@ -15,7 +15,7 @@ from .git.commits import Author, Commit
 from .git.diffs import FileChange
 from .hosting import Guest, Hosted
 from .progress import Progress
-from .results import Finding, Outcome, SetupReport, Sight, SmokeReport, TestReport
+from .results import Finding, Missing, Outcome, SetupReport, Sight, SmokeReport, TestReport
 from .scanning.roles import Role
 from .suites.trial import WHOLE, Trial
 from .toolchains.toolbox import Fetched
@@ -169,8 +169,8 @@ class Sandbox(Protocol):
     async def discover(self, project_id: str, commit: str) -> Discovery:
         """What the repository says of how it is built and tested. Nothing is run."""
 
-    async def missing_externals(self, project_id: str, commit: str) -> Sequence[str]:
-        """Says which of the commit's submodules and Git LFS files can't be had, and why."""
+    async def missing_externals(self, project_id: str, commit: str) -> Missing:
+        """Which of the commit's submodules and Git LFS files can't be had."""
 
     async def provide(self, env: Environment, progress: Progress | None = None) -> Sequence[str]:
         """Fetches toolchains and servers ahead of need, and says which aren't quite as declared.

@@ -24,6 +24,15 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Missing:
+    """Submodules and Git LFS files that can't be had."""
+
+    paths: list[str]
+    warnings: list[str]
+    """Why, in words that may differ from one attempt to the next."""
+
+
+@dataclass(frozen=True)
 class Sight:
     """What a model is shown of an image or a page."""
 

@@ -11,6 +11,7 @@ from cachetools import LRUCache
 from crewline.git.v1.transfer_pb2 import ListExternalsResponse, Submodule
 from crewline_common import lfs
 
+from ..results import Missing
 from .commits import Commits
 from .products import MAX_FILE_BYTES
 
@@ -58,6 +59,12 @@ class Externals:
         oids = iter({file.oid for file in found.lfs_files if not file.missing})
         await asyncio.gather(*(self._download(oids) for _ in range(_DOWNLOADS_AT_ONCE)))
         return found
+
+    async def missing(self, commit: str) -> Missing:
+        found = await self.fetch(commit)
+        paths = [each.path for each in found.submodules if each.missing]
+        paths += [each.path for each in found.lfs_files if each.missing]
+        return Missing(paths, list(found.warnings))
 
     async def send(self, objects: Path) -> None:
         """Makes the LFS objects that a checkout has written durable, and takes them over."""

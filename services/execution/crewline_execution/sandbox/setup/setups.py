@@ -107,7 +107,7 @@ class KeptSetups:
                 setup = _ending_in(Layer.load(frozen.layer.folder.with_name(online)))
         done = len(setup.layer.record.beneath) + 1 if setup.layer else 0
         toolchains = env.setup and await self._scratch.toolchains(env, progress)
-        missing = env.setup and (await store.externals.fetch(commit)).warnings
+        missing = env.setup and (await store.externals.missing(commit)).paths
         for step in env.setup[done:]:
             beneath = setup.layer.folder.name if setup.layer else ""
             facts = (beneath, step.folder, step.command, sorted(env.variables.items()), toolchains)

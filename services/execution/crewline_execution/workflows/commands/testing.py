@@ -144,7 +144,7 @@ async def _key(work: Work, commit: str, trial: Trial = WHOLE) -> Key:
         sorted(environment.variables.items()),
         environment.max_timeout_seconds,
         environment.frozen_at,
-        list(await work.sandbox.missing_externals(work.project_id, commit)),
+        (await work.sandbox.missing_externals(work.project_id, commit)).paths,
         asdict(trial) | {"other": trial.other and await _tree(work, trial.other)},
     )
     digest = hashlib.sha256(ascii(facts).encode()).hexdigest()

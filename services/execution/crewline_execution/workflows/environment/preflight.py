@@ -51,8 +51,9 @@ async def tell_of_stand_ins(work: Work) -> None:
 
 
 async def tell_of_missing_externals(work: Work) -> None:
-    if missing := await work.sandbox.missing_externals(work.project_id, work.delivery.base_commit):
-        await work.announce("delivery.warning", "\n".join([*missing, MEND_EXTERNALS]))
+    missing = await work.sandbox.missing_externals(work.project_id, work.delivery.base_commit)
+    if missing.warnings:
+        await work.announce("delivery.warning", "\n".join([*missing.warnings, MEND_EXTERNALS]))
 
 
 def cause(report: TestReport, note: str) -> str:
