@@ -3,7 +3,7 @@
 #
 #   docker build -f deploy/toolchains.Dockerfile --build-arg PACKAGES="golang" -t crewline-execution deploy
 
-ARG BASE=crewline:0.1.0
+ARG BASE=crewline:0.2.0
 FROM ${BASE}
 ARG PACKAGES="build-essential nodejs npm"
 USER root

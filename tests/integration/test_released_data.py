@@ -1,5 +1,6 @@
 """What a release stored opens in every later version. `make released` adds a release's file."""
 
+import json
 import time
 from pathlib import Path
 
@@ -77,3 +78,20 @@ def test_work_that_a_release_left_waiting_goes_on_to_its_merge(local, version, m
                 local("approve", item["id"], "-p", project, code=None)
         first, *_, last = decided.values()
         assert (first, last) == (wait, "git_merge")
+
+
+def lost(then, now, path=""):
+    """Where what was shown has gone or changed. A field may have been added anywhere."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return [each for key in then for each in lost(then[key], now.get(key), f"{path}/{key}")]
+    if isinstance(then, list) and isinstance(now, list):
+        return lost(dict(enumerate(then)), dict(enumerate(now)), path)
+    return [] if then == now else [f"{path}: {then!r} is now {now!r}"]
+
+
+@pytest.mark.parametrize("file", sorted(RELEASED.glob("configured/*.zip")), ids=lambda f: f.stem)
+def test_what_a_release_showed_of_a_project_is_still_shown(local, file):
+    local("restore", file)
+    then = json.loads(file.with_suffix(".json").read_text())
+    now = {command: local(*command.split(), "--json").json for command in then}
+    assert lost(then, now) == []

@@ -10,7 +10,7 @@ components:
   - ../../components/monitoring
 
 images:
-  - {name: crewline, newName: crewline, newTag: 0.1.0}
+  - {name: crewline, newName: crewline, newTag: 0.2.0}
 
 configMapGenerator:
   - name: crewline

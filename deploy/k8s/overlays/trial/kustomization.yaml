@@ -9,8 +9,8 @@ components:
   - ../../components/monitoring
 
 images:
-  - {name: crewline, newName: crewline, newTag: 0.1.0}
-  - {name: crewline-execution, newName: crewline, newTag: 0.1.0}
+  - {name: crewline, newName: crewline, newTag: 0.2.0}
+  - {name: crewline-execution, newName: crewline, newTag: 0.2.0}
 
 patches:
   - target: {kind: HorizontalPodAutoscaler}
