@@ -117,7 +117,7 @@ def provide_grafana_schema() -> None:
 
 
 def npm_install(folder: Path, *packages: str) -> None:
-    install = ["npm", "install", "--silent", "--ignore-scripts", "--prefix", str(folder)]
+    install = ["npm", "install", "--loglevel=error", "--ignore-scripts", "--prefix", str(folder)]
     subprocess.run([*install, *packages], check=True)
 
 
