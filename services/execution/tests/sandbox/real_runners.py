@@ -138,3 +138,48 @@ async def test_every_test_is_counted_whatever_fails_first(sandbox, origin, runne
     if first and runner in CASES:
         narrow = await sandbox.run_tests(env, commit, trial=Trial(only=(first,)))
         assert narrow.counts == Counts(2, 1, 1), narrow.output
+
+
+VITEST = "import { it } from 'vitest'; it('old', () => { throw Error() });"
+# Each fails for something besides its tests.
+BESIDES = {
+    "vitest's setup": (
+        "vitest",
+        {
+            "vitest.config.mjs": "export default { test: { globalSetup: './setup.mjs' } }",
+            "setup.mjs": "export default () => { throw Error() }",
+        },
+    ),
+    "a rejection": (
+        "vitest",
+        {"test/a.test.js": VITEST + "it('b', () => { Promise.reject(Error()) })"},
+    ),
+    "jest's coverage": (
+        "jest",
+        {
+            "jest.config.json": '{"collectCoverage": true, "collectCoverageFrom": ["unused.js"], '
+            '"coverageThreshold": {"global": {"lines": 90}}}',
+            "unused.js": "module.exports = 1",
+        },
+    ),
+    "a harness": (
+        "cargo",
+        {
+            "Cargo.toml": CRATE["Cargo.toml"] + '[[test]]\nname = "z"\nharness = false\n',
+            "tests/z.rs": "fn main() { panic!() }",
+        },
+    ),
+    "go.mod": ("go", {"go.mod": "bogus"}),
+}
+
+
+@pytest.mark.parametrize("cause", BESIDES)
+async def test_a_failure_that_is_no_test_keeps_its_exit_code(sandbox, origin, cause):
+    runner, changes = BESIDES[cause]
+    files, command, _ = CASES[runner]
+
+    (suite,) = (
+        await sandbox.run_tests(environment("", command), origin.commit(files | changes))
+    ).suites
+
+    assert suite.exit_code and not suite.no_tests, suite.output

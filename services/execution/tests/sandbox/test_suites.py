@@ -218,6 +218,40 @@ async def test_a_failure_of_cargo_counts_wherever_its_output_goes(run, heading):
     assert (report.passed, report.counts, len(report.failed_ids)) == (False, Counts(1, 1), 1)
 
 
+async def test_a_runner_that_fails_before_its_first_test_is_no_empty_suite(run):
+    go = "mkdir -p .venv/bin; printf '#!/bin/sh\\necho bad go.mod; exit 1' >.venv/bin/go"
+    suites = [Command(command="true"), Command(command="go test ./...")]
+
+    report = await run({}, suites, setup=f"{go}; chmod +x .venv/bin/go")
+
+    assert (report.passed, report.suites[1].no_tests) == (False, False)
+
+
+async def test_a_folder_that_does_not_load_fails_a_run_of_its_files(run):
+    files = {f"t/{each}/test_{each}.py": "def test_it(): pass" for each in "ab"}
+    files["t/b/conftest.py"] = "import gone"
+
+    async def passes(*only):
+        return (await run(files, "python -m pytest", Trial(only=only))).passed
+
+    assert await passes("t/a/test_a.py")
+    assert not await passes("t/a/test_a.py", "t/b/test_b.py")
+
+
+async def test_a_failed_test_does_not_hide_a_coverage_threshold(run):
+    said = "echo FAIL Required test coverage of 90% not reached."
+    files = {"test_cart.py": UNITTEST}
+    assert (await run(files, f"python -m unittest; {said}")).suites[0].exit_code == 1
+    assert (await run(files, "python -m unittest")).suites[0].exit_code == 0
+
+
+def test_every_batch_of_doctests_counts():
+    batch = "running 1 test\n.\ntest result: {}; 0 ignored\n"
+    output = "   Doc-tests a\n" + batch.format("FAILED. 0 passed; 1 failed")
+    (run,) = printed.read(output + batch.format("ok. 1 passed; 0 failed"), ())
+    assert run.unnamed == Counts(1, 1)
+
+
 def test_automake_and_minitest_name_every_failure():
     automake = "XFAIL: x.sh\nXPASS: c++.sh\nPASS: t.tap 1 - adds up\nFAIL: t.tap 2 - divides\n"
     automake += "SKIP: t.tap 3 - later # SKIP no db\nERROR: u.tap - missing test plan\n# TOTAL: 6"

@@ -36,17 +36,29 @@ async def run(shell: Shell, suite: Command, only: Sequence[str] = ()) -> SuiteRe
     runs = [run for name, report in await probes.reports() for run in _reported(name, report)]
     runs += printed.read(text, {run.runner for run in runs})
     tests = each_once(test for run in runs for test in _placed(run, workspace, suite.folder))
-    found_none = not tests and printed.says_none_ran(text)
+    unnamed = sum((run.unnamed for run in runs), Counts())
+    more_failed = printed.says_more_failed(text)
+    found_none = not tests and printed.says_none_ran(text) and not more_failed
+    never_began = bool(runs) and not tests and unnamed == Counts() and outcome.exit_code == 1
+    # A probe that ends with 0 for a failed test hides any other cause with it. Of a few files,
+    # coverage is low anyway.
+    hidden = more_failed and not only and any(test.status.is_failure for test in tests)
+    ended = not never_began and all(run.finished for run in runs)
     return SuiteReport(
         command=suite.command,
         folder=suite.folder,
-        exit_code=outcome.exit_code,
+        exit_code=outcome.exit_code or int(hidden),
         output=outcome.output,
-        tests=tuple(test for test in tests if not only or test.file in ("", *only)),
-        unnamed=sum((run.unnamed for run in runs), Counts()),
+        tests=tuple(test for test in tests if _concerns(test, only)),
+        unnamed=unnamed,
         exit_code_only=not (runs or found_none),
-        finished=shell.is_open and (found_none or all(run.finished for run in runs)),
+        finished=shell.is_open and (found_none or ended),
     )
+
+
+def _concerns(test: TestResult, only: Sequence[str]) -> bool:
+    """Its file may be a folder, as when a `conftest.py` doesn't load."""
+    return not (only and test.file) or any(f"{each}/".startswith(f"{test.file}/") for each in only)
 
 
 def _reported(name: str, report: str) -> list[Run]:

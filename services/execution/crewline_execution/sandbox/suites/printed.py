@@ -27,6 +27,11 @@ _NONE_RAN = re.compile(
     r"|\[no test files\]|Missing script: \"?test",
     re.MULTILINE,
 )
+_MORE_FAILED = re.compile(
+    r"^⎯+ (Unhandled (Error|Rejection)|Startup Error)|^FAIL Required test coverage"
+    r"|^Jest: .*\bthreshold\b|^ERROR: Coverage for .* does not meet",
+    re.MULTILINE,
+)
 
 
 def read(output: str, reported: Collection[str]) -> list[Run]:
@@ -42,6 +47,11 @@ def read(output: str, reported: Collection[str]) -> list[Run]:
 
 def says_none_ran(output: str) -> bool:
     return bool(_NONE_RAN.search(output))
+
+
+def says_more_failed(output: str) -> bool:
+    """Something that is no test: an error outside them all, or a threshold of coverage."""
+    return bool(_MORE_FAILED.search(output))
 
 
 def _lines(pattern: str, text: str) -> list[re.Match[str]]:
@@ -120,10 +130,11 @@ def _cargo(text: str) -> Iterator[Run]:
         )
         prefix = f"{documented} " if documented else f"{target} {file} "
         tests = [TestResult(prefix + each[1], _WORDS[each[3].lower()]) for each in named]
+        # Doctests run in several batches, each with its totals.
         totals = _lines(r"^test result: .*", part)
-        counts = _totals(totals[-1][0]) if totals else Counter()
+        counts = sum((_totals(each[0]) for each in totals), Counter[Status]())
         counts.subtract(test.status for test in tests)
-        finished = bool(totals) or not _lines(r"^running \d+ tests?$", part)
+        finished = len(totals) >= len(_lines(r"^running \d+ tests?$", part))
         yield Run("cargo", tests, Counts.of(counts.elements()), finished)
 
 

@@ -53,6 +53,8 @@ def _junit(runner: str, text: str) -> Iterator[Run]:
         # With no document type there are no entities to expand.
         cases = ElementTree.fromstring("" if "<!ENTITY" in text else text).iter("testcase")
     except ElementTree.ParseError:
+        if runner == "ctest":  # Its wrapper has ended with 0, if the report holds a failure.
+            yield Run(runner, finished=False)
         return
     run = Run(runner)
     for case in cases:

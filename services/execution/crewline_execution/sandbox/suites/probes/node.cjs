@@ -19,9 +19,8 @@ function watchJest(core) {
   async function runCLI(options, projects) {
     Module._load = load;
     const run = start("jest");
-    const narrowed = only.length ? { _: only, runTestsByPath: true } : {};
-    const always = { bail: 0, passWithNoTests: true };
-    const outcome = await core.runCLI({ ...options, ...narrowed, ...always }, projects);
+    const narrowed = only.length ? { _: only, runTestsByPath: true, passWithNoTests: true } : {};
+    const outcome = await core.runCLI({ ...options, ...narrowed, bail: 0 }, projects);
     for (const file of outcome.results.testResults) {
       recordFile(run, file.testFilePath, file.testResults, file.testExecError);
     }

@@ -62,7 +62,7 @@ def cargo_test(arguments: list[str]) -> int:
     os.environ |= {"CARGO_TERM_QUIET": "false", "CARGO_TERM_VERBOSE": "false"}
     after = kept.index("test") + 1
     command = ["cargo", *kept[:after], "--no-fail-fast", *kept[after:]]
-    failed = False
+    failed = told = 0
     with (
         (FOLDER / f"reports/{os.getpid()}.cargo").open("ab", buffering=0) as report,
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as cargo,
@@ -70,10 +70,12 @@ def cargo_test(arguments: list[str]) -> int:
         for line in cargo.stdout or ():
             if CARGO_RESULT.match(plain := COLOUR.sub(b"", line)):
                 report.write(plain)
-                failed |= plain.startswith(b"test result: FAILED")
+            told += plain.startswith(b"test result: FAILED")
+            failed += plain.startswith((b"error: test failed", b"error: doctest failed"))
             sys.stdout.buffer.write(line)
             sys.stdout.flush()
-    return 0 if failed else cargo.returncode
+    # A target that crashes, or has a harness of its own, fails without telling of any test.
+    return 0 if told >= max(failed, 1) else cargo.returncode
 
 
 def ctest(arguments: list[str]) -> int:
