@@ -14,6 +14,7 @@ _PRIVATE = re.compile(
 
 for name in list(filter(_PRIVATE.search, os.environ)):
     del os.environ[name]
+os.environ.pop("PYTHONUNBUFFERED", None)  # It would hide output that a command never flushes.
 os.environ["CREWLINE_TOOLS_DIR"] = str(_TOOLS)
 os.environ["PATH"] += f"{os.pathsep}{_TOOLS / 'bin'}"
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"

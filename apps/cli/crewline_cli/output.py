@@ -61,7 +61,8 @@ def emit(document: object) -> None:
     """Prints a command's JSON document, which may hold protobuf messages at any depth."""
     from crewline_cli.documents import plain
 
-    print(json.dumps(document, indent=2, default=plain), file=_document.get() or sys.stdout)
+    text = json.dumps(document, indent=2, default=plain)
+    print(text, file=_document.get() or sys.stdout, flush=True)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], empty: str = "") -> None:

@@ -182,9 +182,6 @@ def test_a_saved_token_is_not_sent_to_another_address(crewline, cluster, owner):
 def test_a_pipe_whose_reader_has_gone_ends_a_command_quietly():
     reader, writer = os.pipe()
     os.close(reader)
-    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
     with os.fdopen(writer) as pipe:
-        ran = subprocess.run(
-            [EXECUTABLE, "doctor"], stdout=pipe, stderr=subprocess.PIPE, env=buffered
-        )
+        ran = subprocess.run([EXECUTABLE, "doctor"], stdout=pipe, stderr=subprocess.PIPE)
     assert b"BrokenPipeError" not in ran.stderr
