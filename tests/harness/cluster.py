@@ -4,6 +4,7 @@ import atexit
 import os
 import re
 import shutil
+import subprocess
 import tempfile
 import time
 from collections import Counter
@@ -40,6 +41,12 @@ def with_callees(names):
     return [name for name in EVERYTHING if name in needed]
 
 
+def remove(folder):
+    """An overlay leaves folders that even their owner can't read."""
+    subprocess.run(["chmod", "-R", "u+rwX", folder], capture_output=True, check=False)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
 class Cluster:
     """Wherever a method takes a name, it is a service's, a replica's, `postgres` or `nats`."""
 
@@ -59,7 +66,7 @@ class Cluster:
         for name in set(self.stack.processes) - {"postgres", "nats"}:
             self.kill(name)
         self.stack.stop()
-        shutil.rmtree(self.home.root, ignore_errors=True)
+        remove(self.home.root)
 
     def process(self, name):
         if name not in self.stack.processes:
@@ -141,7 +148,7 @@ class Cluster:
     def wipe(self, name):
         """Kills a process and empties its data folder."""
         self.kill(name)
-        shutil.rmtree(self.data_dir(name))
+        remove(self.data_dir(name))
         self.data_dir(name).mkdir()
 
     def address(self, name):

@@ -80,7 +80,12 @@ def test_the_work_starts_from_them_and_pull_keeps_what_was_done_since(job, dirty
     result, poem = pulled(lambda: dirty.git("checkout", "poem.txt", "old.txt"))
     assert (poem, status(dirty)) == (THEIRS, [])
 
-    result, _ = pulled(lambda: dirty.commit({"later.txt": "x"}))
+    def commit_as_themselves():
+        dirty.git("config", "user.name", "A user")
+        dirty.git("config", "user.email", "user@example.com")
+        dirty.commit({"later.txt": "x"})
+
+    result, _ = pulled(commit_as_themselves)
     dirty.git("merge", "--ff-only", result["branch"])
     assert (dirty.path / "poem.txt").read_text() == THEIRS and "later.txt" in dirty.git("ls-files")
 

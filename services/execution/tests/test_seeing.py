@@ -2,12 +2,12 @@
 
 import gzip
 import io
-import shutil
 
 import pytest
 from PIL import Image
 
 from crewline_standin import Fault, Reply, call
+from harness.cluster import remove
 from harness.deliveries import APPROVE, DONE, terminal, write
 from harness.model import bind
 
@@ -54,8 +54,7 @@ def test_attachments_reach_the_agents_outlast_the_disk_and_are_never_committed(
     assert seeing.seen(agent="qa-*")[0].images == first.images
 
     cluster.stop("execution")
-    for folder in cluster.data_dir("execution").glob("sandbox/worktrees"):
-        shutil.rmtree(folder)
+    remove(cluster.data_dir("execution") / "sandbox/worktrees")
     cluster.start("execution")
     job("revise", "Look again", "--attach", later, code=3)
 
