@@ -117,6 +117,8 @@ def provide_grafana_schema() -> None:
 
 
 def npm_install(folder: Path, *packages: str) -> None:
+    if not shutil.which("npm"):
+        sys.exit("The tests need Node 20 or later, with npm. Install them, and run this again.")
     install = ["npm", "install", "--loglevel=error", "--ignore-scripts", "--prefix", str(folder)]
     subprocess.run([*install, *packages], check=True)
 
